@@ -1,0 +1,73 @@
+// Plans repeat_interleave and its gradient.
+
+#pragma once
+
+#include "core/partition.h"
+
+namespace baracuda {
+
+// What a CUDA block of either operation can hold.
+inline constexpr int kShareThreads = 256;
+inline constexpr int kMaxChunkRuns = 8 * kShareThreads;
+inline constexpr int kMaxPieceSlots = 64 * kShareThreads;
+inline constexpr int kMaxShareRows = kShareThreads;
+// The sums that a CPU task keeps on its stack.
+inline constexpr int kCpuPartFeatures = 1024;
+
+struct DecodePlan {
+  Partition partition;
+  const std::byte* source;
+  std::byte* result;
+  int64_t source_bytes;
+  Fill fill;
+
+  int64_t slice_bytes;
+  // The widest piece in which slices can move.
+  int unit_bytes;
+  // A slice too large for one block is cut into parts, and then a piece is one slot.
+  int part_bytes;
+  Divider by_part_bytes, num_parts;
+  uint32_t num_blocks;
+
+  JB_INLINE bool has_narrow_slices() const { return slice_bytes < kVectorBytes; }
+};
+
+// x, counts, fill_value -> result, workspace, with the attribute `features`.
+Planned<DecodePlan> plan_decode(const Call& call);
+
+// The run that goes on past the end of a piece.
+struct Crossing {
+  int run;
+  // The further pieces that it reaches, or 0 if it started before this piece or there is none.
+  int pieces;
+};
+
+struct SumSegmentsPlan {
+  Partition partition;
+  // A complex number is two elements.
+  DType dtype;
+  const std::byte* source;
+  std::byte* result;
+  int64_t source_bytes;
+  int64_t features;
+
+  // Whether a CUDA block first copies its piece to shared memory.
+  bool staged;
+  // A block takes one part of the features: `lanes` threads with `vector_size` elements each.
+  int vector_size;
+  int lanes;
+  Divider by_lanes, num_parts;
+  uint32_t num_blocks;
+
+  // On CUDA, a run that crosses from piece to piece is added up in a second pass. These have an
+  // entry for each row and each boundary between its pieces, the sums one for each feature too.
+  int64_t num_boundaries;
+  Crossing* crossings;
+  std::byte* sums_before;
+  std::byte* sums_after;
+};
+
+// cotangent, counts -> result, workspace, with the attribute `features`.
+Planned<SumSegmentsPlan> plan_sum_segments(const Call& call);
+
+}  // namespace baracuda

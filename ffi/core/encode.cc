@@ -1,0 +1,110 @@
+#include "core/encode.h"
+
+#include <limits>
+
+namespace baracuda {
+namespace {
+
+// A CUDA block keeps a table of its rows in shared memory.
+constexpr int64_t kMaxRowsPerTile = 1024;
+// A packed tile writes all of its rows' slots, up to this many for each element it can hold.
+constexpr int64_t kMaxSlotsPerElement = 2;
+
+Equality equality_of(DType dtype, bool equal_nan) {
+  Equality equality = {is_float(dtype), equal_nan, 0};
+  if (!equality.is_float) return equality;
+  visit_float(dtype, [&]<class T>(T) {
+    if constexpr (Narrow<T>) {
+      equality.infinity = T::kOverflow - !T::kHasInfinity;
+    } else {
+      equality.infinity = bit_cast<Bits<sizeof(T)>>(std::numeric_limits<T>::infinity());
+    }
+  });
+  return equality;
+}
+
+EncodePlan check_arrays(const Call& call) {
+  const bool masked = call.operands.size() == 3;
+  const bool index = call.integer("index"), inverse = call.integer("inverse");
+  call.expect_arrays(2 + masked, 4 + index + inverse);
+  const Array &x = call.operands[0], &values = call.results[0];
+  require(is_number(x.dtype), "there is no kernel that compares ", x);
+  require(x.rank() > 0 && values.rank() > 0, "`x` and `values` need an axis, got ", x, " and ",
+          values);
+  const Shape batch = x.shape.first(x.rank() - 1);
+  const int64_t length = x.shape.back(), size = values.shape.back();
+  require(length <= kMaxInt32 && size <= kMaxInt32, "the rows of ", x, " and ", values,
+          " must be shorter than 2^31");
+  expect_type("values", values, x.dtype, batch, {size});
+
+  EncodePlan plan = {};
+  plan.keys = x.data;
+  plan.fill = Fill::check(call.operands[1], x.dtype, batch);
+  plan.equality = equality_of(x.dtype, call.integer("equal_nan"));
+  plan.values = values.data;
+  if (masked) {
+    expect_type("where", call.operands[2], DType::kBool, x.shape);
+    plan.where = reinterpret_cast<const uint8_t*>(call.operands[2].data);
+  }
+  size_t next = 1;
+  const auto integers = [&](std::string_view name, std::initializer_list<int64_t> row) {
+    expect_type(name, call.results[next], DType::kInt32, batch, row);
+    return reinterpret_cast<int32_t*>(call.results[next++].data);
+  };
+  plan.counts = integers("counts", {size});
+  plan.num_runs = integers("num_runs", {});
+  if (index) plan.index = integers("index", {size});
+  if (inverse) plan.inverse = integers("inverse", {length});
+
+  plan.rows = product(batch);
+  plan.length = static_cast<int>(length);
+  plan.size = static_cast<int>(size);
+  plan.by_length = Divider(length);
+  plan.by_size = Divider(size);
+  return plan;
+}
+
+}  // namespace
+
+Planned<EncodePlan> plan_encode(const Call& call) {
+  EncodePlan plan = check_arrays(call);
+  const int64_t length = plan.length, size = plan.size;
+  Summary summary = {"encode_packed_rows", {plan.rows, length}};
+  summary.workspace_bytes = check_workspace(call.results.back());
+
+  int64_t capacity = kCpuEncodeTileElements;
+  if (call.on_cuda()) {
+    capacity = kCudaEncodeTileBytes / plan.fill.width;
+    if (plan.rows > 1 && length % kEncodeAlignment != 0) capacity -= kEncodeAlignment;
+    if (common_alignment(plan.keys, plan.where) < kVectorBytes) {
+      summary.vector_bytes = plan.fill.width;
+    }
+  }
+
+  const int64_t rows_that_fit = std::min(
+      {capacity / most(length, 1), kMaxSlotsPerElement * capacity / most(size, 1), kMaxRowsPerTile});
+  if (length > 0 && rows_that_fit > 0) {
+    plan.rows_per_tile = static_cast<int>(rows_that_fit);
+    plan.num_tiles = check_block_count(ceil_div(plan.rows, rows_that_fit));
+    return {plan, summary};
+  }
+
+  summary.kernel = "encode_chained_tiles";
+  const int64_t tiles = most(ceil_div(length, capacity), 1);
+  // A single tile is as long as it can be, since that is also what a padder takes.
+  plan.tile_length = int(tiles == 1 ? capacity : round_up(ceil_div(length, tiles), kEncodeAlignment));
+  plan.tiles_per_row = Divider(tiles);
+  plan.num_tiles = check_block_count(plan.rows * tiles);
+  const int64_t padders = ceil_div(most(size - length, 0), plan.tile_length);
+  plan.padders_per_row = Divider(padders);
+  plan.num_padders = check_block_count(plan.rows * (tiles + padders)) - plan.num_tiles;
+  if (tiles > 1 && plan.rows > 0) {
+    const int64_t needed = (1 + int64_t{plan.num_tiles}) * sizeof(uint64_t);
+    require(summary.workspace_bytes >= needed, "the workspace must hold ", needed, " bytes, got ",
+            summary.workspace_bytes);
+    plan.workspace = reinterpret_cast<uint64_t*>(call.results.back().data);
+  }
+  return {plan, summary};
+}
+
+}  // namespace baracuda

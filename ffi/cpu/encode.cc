@@ -1,0 +1,203 @@
+// unique_consecutive on the CPU.
+//
+// A vectorised pass over a tile marks the heads of its runs in bit masks. A second pass, with the
+// tile still in the cache, visits the set bits alone. In between, a tile of a long row waits for
+// the one before it to say how far the row has come.
+
+#include <atomic>
+#include <thread>
+
+#include "cpu/kernels.h"
+
+namespace baracuda::cpu {
+namespace {
+
+constexpr int kWordBits = 64;
+
+// Packs bytes that are 0 or 1 into bits. Those from `count` on are ignored.
+JB_INLINE uint64_t pack_flags(const uint8_t* flags, int count) {
+  static_assert(std::endian::native == std::endian::little);
+  uint64_t word = 0;
+  for (int i = 0; i < count; i += 8) {
+    uint64_t eight;
+    memcpy(&eight, flags + i, 8);
+    word |= ((eight & 0x0101010101010101) * 0x0102040810204080 >> 56) << i;
+  }
+  return count < kWordBits ? word & ((uint64_t{1} << count) - 1) : word;
+}
+
+JB_INLINE uint64_t bits_below(int bit) { return (uint64_t{1} << bit) - 1; }
+
+// Some consecutive elements of one row.
+template <class Key, bool kMasked>
+class Segment {
+ public:
+  Segment(const EncodePlan& plan, int64_t row, int column, int elements)
+      : plan_(plan),
+        row_(row),
+        column_(column),
+        elements_(elements),
+        start_(row * plan.length + column),
+        keys_(reinterpret_cast<const Key*>(plan.keys) + start_) {}
+
+  Progress find_heads() {
+    Progress progress = {0, 0};
+    for (int first = 0, word = 0; first < elements_; first += kWordBits, ++word) {
+      const int count = least(kWordBits, elements_ - first);
+      const bool starts_row = column_ + first == 0;
+      uint64_t heads = plan_.equality.is_float ? changes<true>(first, count, starts_row)
+                                               : changes<false>(first, count, starts_row);
+      uint64_t valid = ~uint64_t{0} >> (kWordBits - count);
+      if constexpr (kMasked) {
+        const uint8_t* where = plan_.where + start_ + first;
+        uint8_t flags[kWordBits] = {};
+        memcpy(flags, where, count);
+        valid = valid_[word] = pack_flags(flags, count);
+        heads = valid & (heads | ~(valid << 1 | (!starts_row && where[-1])));
+      }
+      heads_[word] = heads;
+      const int last_head = heads ? std::bit_width(heads) - 1 : 0;
+      progress = progress.then({std::popcount(heads), std::popcount(valid >> last_head)});
+    }
+    return progress;
+  }
+
+  void write(Progress before, Progress own) const {
+    const int64_t slots = row_ * plan_.size;
+    Key* values = reinterpret_cast<Key*>(plan_.values) + slots;
+    int32_t* counts = plan_.counts + slots;
+    int32_t* index = plan_.index ? plan_.index + slots : nullptr;
+    const int size = plan_.size;
+
+    // A run's length is the number of unmasked elements between its head and the next.
+    int slot = before.runs, passed = 0, passed_at_head = -before.tail;
+    for (int first = 0, word = 0; first < elements_ && slot <= size; first += kWordBits, ++word) {
+      for (uint64_t heads = heads_[word]; heads && slot <= size; heads &= heads - 1, ++slot) {
+        const int bit = std::countr_zero(heads);
+        const int here = kMasked ? passed + std::popcount(valid_[word] & bits_below(bit)) : first + bit;
+        if (slot > 0) counts[slot - 1] = here - passed_at_head;
+        passed_at_head = here;
+        if (slot == size) continue;
+        values[slot] = keys_[first + bit];
+        if (index) index[slot] = column_ + first + bit;
+      }
+      if constexpr (kMasked) passed += std::popcount(valid_[word]);
+    }
+
+    if (column_ + elements_ == plan_.length) {
+      const Progress all = before.then(own);
+      plan_.num_runs[row_] = all.runs;
+      if (0 < all.runs && all.runs <= size) counts[all.runs - 1] = all.tail;
+    }
+    if (plan_.inverse) write_inverse(before.runs);
+  }
+
+ private:
+  template <bool kFloat>
+  JB_INLINE uint64_t changes(int first, int count, bool starts_row) const {
+    const KeyComparer<Key> comparer(plan_.equality);
+    const Key* keys = keys_ + first;
+    const auto differs = [&](ptrdiff_t i) -> uint8_t {
+      if constexpr (!kFloat) return keys[i] != keys[i - 1];
+      return comparer.template differs<true>(keys[i], keys[i - 1]) != 0;
+    };
+    uint8_t flags[kWordBits] = {};
+    // The element before a row is the last of the previous row, except in the first.
+    if (count == kWordBits && start_ + first > 0) {
+      for (ptrdiff_t i = 0; i < kWordBits; ++i) flags[i] = differs(i);
+      return pack_flags(flags, kWordBits) | starts_row;
+    }
+    for (ptrdiff_t i = start_ + first == 0; i < count; ++i) flags[i] = differs(i);
+    return pack_flags(flags, count) | starts_row;
+  }
+
+  void write_inverse(int runs_before) const {
+    int32_t* inverse = plan_.inverse + start_;
+    const int size = plan_.size;
+    for (int i = 0, slot = runs_before - 1; i < elements_; ++i) {
+      slot += heads_[i / kWordBits] >> i % kWordBits & 1;
+      const bool valid = !kMasked || (valid_[i / kWordBits] >> i % kWordBits & 1);
+      inverse[i] = valid ? least(slot, size) : size;
+    }
+  }
+
+  const EncodePlan& plan_;
+  int64_t row_;
+  int column_, elements_;
+  int64_t start_;
+  const Key* keys_;
+  uint64_t heads_[kCpuEncodeTileElements / kWordBits];
+  uint64_t valid_[kMasked ? kCpuEncodeTileElements / kWordBits : 1];
+};
+
+template <class Key>
+void pad(const EncodePlan& plan, int64_t row, Slots slots) {
+  const int64_t first = row * plan.size + slots.begin;
+  const int count = slots.end - slots.begin;
+  const Key fill = *reinterpret_cast<const Key*>(plan.fill.of_row(row));
+  std::fill_n(reinterpret_cast<Key*>(plan.values) + first, count, fill);
+  std::fill_n(plan.counts + first, count, 0);
+  if (plan.index) std::fill_n(plan.index + first, count, plan.length);
+}
+
+template <class Key, bool kMasked>
+void encode_row(const EncodePlan& plan, int64_t row) {
+  Segment<Key, kMasked> segment(plan, row, 0, plan.length);
+  const Progress own = segment.find_heads();
+  segment.write({0, 0}, own);
+  pad<Key>(plan, row, {least(own.runs, plan.size), plan.size});
+}
+
+template <class Key, bool kMasked>
+void encode_tile(const EncodePlan& plan, uint32_t tile) {
+  uint32_t row = tile;
+  const int column = static_cast<int>(plan.tiles_per_row.take_digit(row)) * plan.tile_length;
+  const int elements = least(plan.tile_length, plan.length - column);
+  Segment<Key, kMasked> segment(plan, row, column, elements);
+  const Progress own = segment.find_heads();
+
+  Progress before = {0, 0};
+  if (plan.workspace) {
+    uint64_t* status = plan.workspace + 1 + tile;
+    if (column > 0) {
+      TileStatus previous;
+      while (!(previous.word = __atomic_load_n(status - 1, __ATOMIC_RELAXED))) {
+        std::this_thread::yield();
+      }
+      before = previous.progress();
+    }
+    const TileStatus so_far = TileStatus::of(TileStatus::kOfRowSoFar, before.then(own));
+    __atomic_store_n(status, so_far.word, __ATOMIC_RELAXED);
+  }
+  segment.write(before, own);
+  pad<Key>(plan, row, plan.padding_of_tile(column, elements, before.runs, own.runs));
+}
+
+template <class Key, bool kMasked>
+void encode(const EncodePlan& plan, const Threads& threads) {
+  constexpr int64_t kSlotBytes = sizeof(Key) + sizeof(int32_t);
+  if (plan.rows_per_tile > 0) {
+    return threads.for_each(plan.rows, plan.length * sizeof(Key) + plan.size * kSlotBytes,
+                            [&](int64_t row) { encode_row<Key, kMasked>(plan, row); });
+  }
+  // A thread that took a range of tiles would wait for the whole range before it.
+  if (plan.workspace) std::fill_n(plan.workspace, 1 + plan.num_tiles, 0);
+  std::atomic<uint32_t> ticket = 0;
+  threads.for_each(plan.num_tiles, plan.tile_length * sizeof(Key),
+                   [&](int64_t) { encode_tile<Key, kMasked>(plan, ticket++); });
+  threads.for_each(plan.num_padders, plan.tile_length * kSlotBytes, [&](int64_t number) {
+    auto row = static_cast<uint32_t>(number);
+    const uint32_t padder = plan.padders_per_row.take_digit(row);
+    pad<Key>(plan, row, plan.padding_beyond_length(padder));
+  });
+}
+
+}  // namespace
+
+void run(const EncodePlan& plan, const Threads& threads) {
+  visit_width<8>(plan.fill.width, [&]<class Key>(Key) {
+    plan.where ? encode<Key, true>(plan, threads) : encode<Key, false>(plan, threads);
+  });
+}
+
+}  // namespace baracuda::cpu

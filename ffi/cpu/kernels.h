@@ -1,0 +1,17 @@
+// The CPU kernels. No result depends on the number of threads.
+
+#pragma once
+
+#include "core/targets.h"
+#include "cpu/threads.h"
+
+namespace baracuda::cpu {
+
+void run(const RearrangePlan& plan, const Threads& threads);
+void run(const SumCopiesPlan& plan, const Threads& threads);
+void run(const CastPlan& plan, const Threads& threads);
+void run(const EncodePlan& plan, const Threads& threads);
+void run(const DecodePlan& plan, const Threads& threads);
+void run(const SumSegmentsPlan& plan, const Threads& threads);
+
+}  // namespace baracuda::cpu

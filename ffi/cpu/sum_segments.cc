@@ -1,0 +1,81 @@
+// repeat_interleave's gradient on the CPU. A task adds whole runs, so no partial sums are stored.
+
+#include "cpu/kernels.h"
+#include "cpu/shares.h"
+#include "cpu/sums.h"
+
+namespace baracuda::cpu {
+namespace {
+
+constexpr int kShortRun = 16;
+
+// Adds a short run by masking a fixed number of elements, so that its length is never a branch.
+template <class T>
+JB_INLINE Accumulator<T> sum_short_run(const T* terms, int count) {
+  Accumulator<T> lanes[kShortRun];
+  for (int i = 0; i < kShortRun; ++i) {
+    const Accumulator<T> term = to_accumulator(terms[i]);
+    lanes[i] = i < count ? term : 0;
+  }
+  for (int i = 0; i < 8; ++i) lanes[i] += lanes[i + 8];
+  for (int i = 0; i < 4; ++i) lanes[i] += lanes[i + 4];
+  return Accumulator<T>{0} + ((lanes[0] + lanes[2]) + (lanes[1] + lanes[3]));
+}
+
+template <class T>
+void sum_row(const SumSegmentsPlan& plan, const Share& share, int64_t row, uint32_t part) {
+  using Sum = Accumulator<T>;
+  const Partition& partition = plan.partition;
+  const int64_t stride = plan.features, skipped = int64_t{part} * plan.lanes;
+  const T* source = reinterpret_cast<const T*>(plan.source) + row * partition.size * stride;
+  T* result = reinterpret_cast<T*>(plan.result) + row * partition.runs * stride + skipped;
+
+  if (stride == 1) {
+    const int last_short = partition.size - kShortRun;
+    return for_each_run(partition, share, row, [&](int run, int begin, int end) {
+      Sum sum = 0;
+      if (end - begin <= kShortRun && begin <= last_short) {
+        sum = sum_short_run(source + begin, end - begin);
+      } else {
+        add_slices_into(&sum, source + begin, 1, end - begin);
+      }
+      result[run] = from_accumulator<T>(sum);
+      return true;
+    });
+  }
+
+  const int features = static_cast<int>(least<int64_t>(plan.lanes, stride - skipped));
+  alignas(64) Sum sums[kCpuPartFeatures];
+  for_each_run(partition, share, row, [&](int run, int begin, int end) {
+    std::fill_n(sums, features, 0);
+    if (features == stride) {
+      add_slices_into(sums, source + begin * stride, features, end - begin);
+    } else {
+      for (int slot = begin; slot < end; ++slot) {
+        add_into(sums, source + slot * stride + skipped, features);
+      }
+    }
+    round_into(result + run * stride, sums, features);
+    return true;
+  });
+}
+
+}  // namespace
+
+void run(const SumSegmentsPlan& plan, const Threads& threads) {
+  if (plan.num_blocks == 0) return;
+  const Partition& partition = plan.partition;
+  find_chunk_starts(partition, threads);
+  visit_summand(plan.dtype, [&]<class T>(T) {
+    const int64_t bytes =
+        plan.source_bytes + partition.rows * partition.runs * plan.features * sizeof(T);
+    threads.for_each(plan.num_blocks, bytes / plan.num_blocks, [&](int64_t block) {
+      auto number = static_cast<uint32_t>(block);
+      const uint32_t part = plan.num_parts.take_digit(number);
+      const Share share = find_share(partition, number);
+      for (int i = 0; i < share.rows; ++i) sum_row<T>(plan, share, share.row + i, part);
+    });
+  });
+}
+
+}  // namespace baracuda::cpu

@@ -1,0 +1,36 @@
+// Runs a loop on a borrowed thread pool.
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace baracuda::cpu {
+
+class Threads {
+ public:
+  using Schedule = std::function<void(std::function<void()>)>;
+  using Body = std::function<void(int64_t begin, int64_t end)>;
+
+  Threads(int64_t count, Schedule schedule) : count_(count), schedule_(std::move(schedule)) {}
+
+  // Calls `body` on ranges that cover [0, count), in the default floating-point mode, and returns
+  // when all are done. Each item moves about `item_bytes`; a small loop stays on this thread.
+  //
+  // Ranges are claimed in order by threads that are already running, the caller among them. So a
+  // busy pool cannot stall the loop, and a range may wait for an earlier one.
+  void for_ranges(int64_t count, int64_t item_bytes, const Body& body) const;
+
+  template <class Each>
+  void for_each(int64_t count, int64_t item_bytes, const Each& each) const {
+    for_ranges(count, item_bytes, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) each(i);
+    });
+  }
+
+ private:
+  int64_t count_;
+  Schedule schedule_;
+};
+
+}  // namespace baracuda::cpu

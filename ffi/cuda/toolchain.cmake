@@ -1,0 +1,56 @@
+# Finds a CUDA compiler as JAX_BARACUDA_CUDA asks, chooses the architectures and enables CUDA.
+
+string(TOUPPER "${JAX_BARACUDA_CUDA}" wanted)
+if(NOT wanted MATCHES "^(AUTO|ON|OFF)$")
+  message(FATAL_ERROR "JAX_BARACUDA_CUDA must be ON, OFF or AUTO, got '${JAX_BARACUDA_CUDA}'.")
+endif()
+if(wanted STREQUAL "OFF")
+  message(STATUS "jax-baracuda: building the CPU kernels only, because JAX_BARACUDA_CUDA is OFF.")
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_COMPILER AND DEFINED ENV{CUDACXX})
+  set(CMAKE_CUDA_COMPILER "$ENV{CUDACXX}")
+endif()
+if(NOT CMAKE_CUDA_COMPILER)
+  ask_python(wheel_dirs "import sys; print(';'.join(f'{p}/nvidia/cu13/bin' for p in sys.path if p))")
+  find_program(toolkit_nvcc nvcc PATHS "$ENV{CUDA_HOME}/bin" /usr/local/cuda/bin NO_CACHE)
+  find_program(wheel_nvcc nvcc PATHS ${wheel_dirs} NO_DEFAULT_PATH NO_CACHE)
+  if(toolkit_nvcc)
+    set(CMAKE_CUDA_COMPILER "${toolkit_nvcc}")
+  elseif(wheel_nvcc)
+    set(CMAKE_CUDA_COMPILER "${wheel_nvcc}")
+    # The wheels keep their libraries in lib, where nvcc looks in lib64.
+    cmake_path(SET wheel_libraries NORMALIZE "${wheel_nvcc}/../../lib")
+    string(APPEND CMAKE_CUDA_FLAGS " -L${wheel_libraries}")
+    link_directories("${wheel_libraries}")
+  elseif(wanted STREQUAL "ON")
+    message(FATAL_ERROR "JAX_BARACUDA_CUDA is ON, but no nvcc was found. Put it on the PATH, or "
+                        "install without --no-build-isolation to get NVIDIA's compiler wheels.")
+  else()
+    message(WARNING "jax-baracuda: no nvcc was found, so only the CPU kernels are built. For the "
+                    "CUDA kernels, install again with JAX_BARACUDA_CUDA=ON.")
+    return()
+  endif()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE present ERROR_QUIET)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" present "${present}")
+  list(TRANSFORM present REPLACE "\\." "")
+  list(FILTER present EXCLUDE REGEX "^[1-7].$") # The kernels need sm_80.
+  list(REMOVE_DUPLICATES present)
+  if(present)
+    set(CMAKE_CUDA_ARCHITECTURES ${present})
+  else()
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  endif()
+endif()
+
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+enable_language(CUDA)
+message(STATUS "jax-baracuda: building CUDA kernels for ${CMAKE_CUDA_ARCHITECTURES}.")

@@ -1,0 +1,45 @@
+// The CUDA extension. The runtime is linked statically, so it imports without a driver or a GPU.
+
+#include "cuda/kernels.h"
+#include "xla/bindings.h"
+
+namespace baracuda {
+namespace {
+
+struct CudaBackend {
+  static constexpr Platform kPlatform = Platform::kCuda;
+  using Context = ffi::PlatformStream<cudaStream_t>;
+  using Resource = cudaStream_t;
+
+  // The kernels only enqueue work on the stream, so XLA may record them in a CUDA graph.
+  template <class Binding, class Function>
+  static auto finish(Binding binding, Function function) {
+    return binding.To(function, {ffi::Traits::kCmdBufferCompatible});
+  }
+
+  template <class Plan>
+  static void run(const Call&, const Plan& plan, cudaStream_t stream) {
+    cuda::run(plan, stream);
+  }
+
+  template <class Plan>
+  static void run_alone(const Plan& plan, int /*threads*/) {
+    cuda::run(plan, nullptr);
+    cuda::check(cudaStreamSynchronize(nullptr));
+  }
+
+  static std::shared_ptr<std::byte> allocate(size_t bytes) {
+    void* memory = nullptr;
+    cuda::check(cudaMalloc(&memory, most(bytes, 1)));
+    return {static_cast<std::byte*>(memory), cudaFree};
+  }
+
+  static void copy(void* to, const void* from, size_t bytes) {
+    if (bytes > 0) cuda::check(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
+  }
+};
+
+}  // namespace
+}  // namespace baracuda
+
+NB_MODULE(_cuda, module) { baracuda::define_module<baracuda::CudaBackend>(module); }

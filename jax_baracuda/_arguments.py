@@ -1,0 +1,128 @@
+"""Checks of the arguments that several public functions share.
+
+These run on every eager call, so the common case of each returns first.
+"""
+
+import operator
+import reprlib
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+Implementation = Literal["native", "xla"] | None
+
+# Counts, positions and slots are int32.
+MAX_LENGTH = 2**31 - 1
+
+
+def describe(value: object) -> str:
+    """A short rendering of an argument for an error message."""
+    if isinstance(value, jax.core.Tracer):
+        return f"a traced {value.dtype}{list(value.shape)}"
+    if isinstance(value, Array | np.ndarray):
+        return f"an array {value.dtype}{list(value.shape)}"
+    return reprlib.repr(value)
+
+
+def check_array(function: str, name: str, value: Any) -> Any:
+    """Returns `value` in a form that `jax.jit` takes without changing an integer."""
+    if isinstance(value, Array):
+        return value
+    if hasattr(value, "__jax_array__"):
+        return value.__jax_array__()
+    if not isinstance(value, np.ndarray | np.generic | int | float | complex):
+        raise TypeError(
+            f"{function}: `{name}` must be a JAX or NumPy array or a scalar, got "
+            f"{describe(value)}. Convert it with jnp.asarray."
+        )
+    if isinstance(value, int) and not isinstance(value, bool):
+        _check_narrowing(function, name, value, value, np.dtype(np.int64))
+    elif isinstance(value, np.ndarray | np.generic):
+        if not (value.dtype == bool or jnp.issubdtype(value.dtype, jnp.number)):
+            raise TypeError(
+                f"{function}: `{name}` must hold numbers or booleans, got dtype {value.dtype}. "
+                "Convert it with astype."
+            )
+        if value.dtype in (np.int64, np.uint64) and value.size and not jax.enable_x64.value:
+            _check_narrowing(function, name, int(value.min()), int(value.max()), value.dtype)
+    return value
+
+
+def _check_narrowing(function: str, name: str, least: int, most: int, dtype: np.dtype) -> None:
+    limits = np.iinfo(jax.dtypes.canonicalize_dtype(dtype))
+    if least < limits.min or most > limits.max:
+        remedy = "Use smaller values" if limits.bits == 64 else "Turn on jax_enable_x64"
+        raise ValueError(
+            f"{function}: `{name}` holds {least if least < limits.min else most}, which does not "
+            f"fit in {limits.dtype}. {remedy}."
+        )
+
+
+def check_flag(function: str, name: str, value: object) -> bool:
+    if value is True or value is False:
+        return value
+    if isinstance(value, np.bool_):
+        return bool(value)
+    raise TypeError(f"{function}: `{name}` must be a static True or False, got {describe(value)}.")
+
+
+def check_implementation(function: str, value: Any) -> Implementation:
+    if value is None or (isinstance(value, str) and value in ("native", "xla")):
+        return value
+    raise ValueError(
+        f'{function}: `implementation` must be None, "native" or "xla", got {describe(value)}.'
+    )
+
+
+def check_integer(function: str, name: str, value: Any, expected: str = "an integer") -> int:
+    """Returns `value` as a Python integer, which it must be at trace time."""
+    if type(value) is int:
+        return value
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(
+            f"{function}: `{name}` must be static, got {describe(value)}. Pass Python integers, "
+            "and under jax.jit name the argument in static_argnames."
+        )
+    if not isinstance(value, bool | np.bool_):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{function}: `{name}` must be {expected}, got {describe(value)}.")
+
+
+def check_length(function: str, name: str, value: Any, expected: str = "an integer") -> int:
+    """Like `check_integer`, and lets the symbolic dimensions of `jax.export` through."""
+    if type(value) is int or jax.export.is_symbolic_dim(value):
+        return value
+    return check_integer(function, name, value, expected)
+
+
+def check_size(function: str, size: Any) -> int | None:
+    if size is None:
+        return None
+    size = check_length(function, "size", size, "an integer or None")
+    if isinstance(size, int) and not 0 <= size <= MAX_LENGTH:
+        raise ValueError(f"{function}: `size` must be from 0 to 2**31 - 1, got {size}.")
+    return size
+
+
+def check_row_length(function: str, x: Array, axis: int) -> None:
+    if isinstance(x.shape[axis], int) and x.shape[axis] > MAX_LENGTH:
+        raise ValueError(
+            f"{function}: `x` has {x.shape[axis]} elements along the axis worked on, and int32 "
+            "positions reach 2**31 - 1. Reshape it into shorter rows."
+        )
+
+
+def axis_from_end(function: str, axis: int, ndim: int) -> int:
+    """Returns `axis` as a negative number, which stays right when `vmap` adds axes in front."""
+    if not -ndim <= axis < ndim:
+        remedy = f"Use an axis from {-ndim} to {ndim - 1}" if ndim else "Use axis=None"
+        raise ValueError(
+            f"{function}: `axis` {axis} is out of range for an array of rank {ndim}. {remedy}."
+        )
+    return axis if axis < 0 else axis - ndim

@@ -1,0 +1,119 @@
+"""`cast`: exact conversion between dtypes."""
+
+import dataclasses
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.core import ShapedArray
+from jax.typing import ArrayLike, DTypeLike
+
+from jax_baracuda import _arguments, _dtypes
+from jax_baracuda._arguments import Implementation
+from jax_baracuda._convert import convert
+from jax_baracuda._operation import Operation, zero_tangent
+
+
+def cast(
+    x: ArrayLike,
+    dtype: DTypeLike | None,
+    *,
+    saturate: bool = False,
+    implementation: Implementation = None,
+) -> Array:
+    """Converts an array to another dtype, with the same bits on every platform.
+
+    A float result is rounded once, to nearest with ties to even, and keeps subnormals and the
+    sign of zero. Overflow gives infinity, or NaN in `float8_e4m3fn`. A float becomes an integer
+    by truncation, clamped to the range, with NaN giving 0. Integers wrap. `bool` is `x != 0`.
+
+    These rules hold between `bool`, the 8- to 64-bit integers, `float16`, `bfloat16`, `float32`,
+    `float64`, `float8_e4m3fn` and `float8_e5m2`. Other dtypes follow `astype`.
+
+    Args:
+        x: The array to convert.
+        dtype: The result's dtype, read as `astype` reads it.
+        saturate: Clamps to the finite range of `dtype` where the result would overflow or wrap.
+            The derivative ignores it. Complex numbers cannot be saturated.
+        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+
+    Returns:
+        An array with the shape of `x`.
+
+    Examples:
+        >>> jb.cast(jnp.array([464.0, 465.0, -600.0]), jnp.float8_e4m3fn, saturate=True)
+        Array([448, 448, -448], dtype=float8_e4m3fn)
+    """
+    if isinstance(dtype, Array) or not isinstance(dtype, Hashable):
+        raise _not_a_dtype(dtype)
+    return _cast(
+        _arguments.check_array("cast", "x", x),
+        dtype,
+        _arguments.check_flag("cast", "saturate", saturate),
+        _arguments.check_implementation("cast", implementation),
+    )
+
+
+def _not_a_dtype(dtype: object) -> TypeError:
+    return TypeError(
+        "cast: `dtype` must be a numeric or boolean dtype such as jnp.bfloat16, got "
+        f"{_arguments.describe(dtype)}."
+    )
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3), inline=True)
+def _cast(x: Array, dtype: Any, saturate: bool, implementation: Implementation) -> Array:
+    if _dtypes.is_key(x.dtype):
+        raise TypeError("cast: `x` holds PRNG keys. Get their bits with jax.random.key_data.")
+    try:
+        # This also gives astype's warnings: of a truncated dtype, or a dropped imaginary part.
+        target = jax.eval_shape(lambda: jnp.zeros((), x.dtype).astype(dtype)).dtype
+    except (TypeError, ValueError) as error:
+        raise _not_a_dtype(dtype) from error
+    if saturate and (_dtypes.is_complex(x.dtype) or _dtypes.is_complex(target)):
+        raise ValueError(
+            f"cast: `saturate` is True, but complex numbers have no range to clamp to ({x.dtype} "
+            f"to {target}). Cast the real and imaginary parts one by one."
+        )
+    if implementation is None and target == x.dtype and not saturate:
+        implementation = "xla"  # Which does nothing, where a kernel would copy.
+    return Cast(implementation, target, saturate)(x)[0]
+
+
+@dataclasses.dataclass(frozen=True)
+class Cast(Operation):
+    """Converts each element, so that every axis is a batch axis."""
+
+    name = "cast"
+    target = "jax_baracuda_cast_v1"
+
+    dtype: np.dtype
+    saturate: bool
+
+    def xla(self, *operands: Array) -> list[Array]:
+        return [convert(operands[0], self.dtype, self.saturate)]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list, list]:
+        results = self(*primals)
+        if not (_dtypes.is_inexact(primals[0].dtype) and _dtypes.is_inexact(self.dtype)):
+            return results, [zero_tangent(results[0])]
+        return results, Cast(self.implementation, self.dtype, saturate=False)(*tangents)
+
+    def transpose(self, cotangent: Array, *operands: Any) -> list[Array]:
+        return Cast(self.implementation, operands[0].aval.dtype, saturate=False)(cotangent)
+
+    def row_ndims(self) -> tuple[int, ...]:
+        return (0,)
+
+    def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
+        return [ShapedArray((), self.dtype)]
+
+    def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
+        return next((each for each in (dtype, self.dtype) if each not in _dtypes.NUMBERS), None)
+
+    def attributes(self) -> dict[str, Any]:
+        return {"saturate": self.saturate}

@@ -1,0 +1,137 @@
+"""The `counts` of `repeat_interleave`: their checks, and the positions that they stand for."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jax_baracuda import _arguments, _dtypes
+from jax_baracuda._arguments import MAX_LENGTH, describe
+
+_NAME = "repeat_interleave"
+
+
+def check(
+    counts: Any, shape: tuple[int, ...], axis: int | None, size: Any
+) -> tuple[Array | None, int | None, int]:
+    """Checks `counts` and `size` for an `x` of `shape`.
+
+    Returns the counts, or None and the one count that they all are, and the result's length.
+    """
+    size = _arguments.check_size(_NAME, size)
+    if isinstance(counts, list | tuple | range):
+        counts = _from_sequence(counts)
+    if jax.export.is_symbolic_dim(counts):
+        counts = jnp.asarray(counts)
+    counts = _arguments.check_array(_NAME, "counts", counts)
+    if not isinstance(counts, Array):
+        counts = np.asarray(counts)
+    if counts.dtype not in _dtypes.INTEGERS and not jnp.issubdtype(counts.dtype, jnp.integer):
+        raise TypeError(
+            f"{_NAME}: `counts` must hold integers, got {counts.dtype}. Convert it with "
+            "astype(jnp.int32)."
+        )
+    runs = _check_shape(counts.shape, shape, axis)
+
+    if isinstance(counts, jax.core.Tracer):
+        if size is None:
+            raise ValueError(
+                f"{_NAME}: `size` is required when `counts` is traced, because a result's shape "
+                "must be static. Pass the longest length that a row can have."
+            )
+        return counts, None, size
+
+    host = _to_host(counts)
+    if host.size == 0:
+        return counts, None, size or 0
+    least = int(host.min())
+    if least < 0:
+        raise ValueError(f"{_NAME}: `counts` must be zero or more, got {least}.")
+    is_constant = host.size == 1 or least == host.max()
+    if size is None:
+        size = least * runs if is_constant else _largest_total(host, runs)
+        if isinstance(size, int) and size > MAX_LENGTH:
+            raise ValueError(
+                f"{_NAME}: `counts` add up to more than 2**31 - 1 in a row. Pass `size` to cut "
+                "the rows, or split them."
+            )
+    if is_constant and size == least * runs:
+        return None, least, size
+    return counts, None, size
+
+
+def _from_sequence(counts: Any) -> Any:
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(counts)):
+        return jnp.asarray(counts)
+    try:
+        array = np.asarray(counts)
+    except ValueError as error:
+        raise ValueError(
+            f"{_NAME}: `counts` must have rows of one length, got {describe(counts)}. Pad them "
+            "with zeros."
+        ) from error
+    return array if array.size else array.astype(np.int32)
+
+
+def _check_shape(counts: tuple[int, ...], shape: tuple[int, ...], axis: int | None) -> int:
+    """Returns the number of slices in a row."""
+    if axis is None:
+        if len(counts) > 1:
+            raise ValueError(
+                f"{_NAME}: `counts` has shape {counts}, and batched counts need an `axis`. To "
+                "decode a batch of runs use repeat_interleave(values, counts, axis=-1, size=n)."
+            )
+        full: tuple[int, ...] = (math.prod(shape),)
+    else:
+        full = shape[: len(shape) + _arguments.axis_from_end(_NAME, axis, len(shape)) + 1]
+    if counts != full:
+        lengths = zip(reversed(counts), reversed(full), strict=False)
+        if len(counts) not in (0, 1, len(full)) or any(own not in (1, n) for own, n in lengths):
+            shapes = " or ".join(map(str, dict.fromkeys([full[-1:], full])))
+            raise ValueError(
+                f"{_NAME}: `counts` has shape {counts}. For `x` of shape {shape} and axis={axis} "
+                f"it must be a scalar or have shape {shapes}, where any length may be 1."
+            )
+    return full[-1]
+
+
+def _to_host(counts: Array | np.ndarray) -> np.ndarray:
+    if isinstance(counts, Array) and not counts.is_fully_addressable:
+        from jax.experimental import multihost_utils
+
+        with jax.core.eval_context():
+            return multihost_utils.process_allgather(counts, tiled=True)
+    return np.asarray(counts)
+
+
+def _largest_total(counts: np.ndarray, runs: int) -> int:
+    # Clamping first keeps the sums within 64 bits.
+    totals = np.minimum(counts.astype(np.uint64), MAX_LENGTH + 1).sum(-1)
+    return int(totals.max()) * (runs if counts.shape[-1] == 1 else 1)
+
+
+def broadcast(counts: Array, shape: tuple[int, ...]) -> Array:
+    """Gives the counts the shape `[*B, R]`, or `[R]` where all rows share them."""
+    if counts.dtype not in _dtypes.INTEGERS:
+        counts = counts.astype(np.int8)
+    if all(length == 1 for length in counts.shape[:-1]) and counts.shape != shape:
+        return jnp.broadcast_to(counts.reshape(counts.shape[-1:]), shape[-1:])
+    return jnp.broadcast_to(counts, shape)
+
+
+def ends(counts: Array, size: int) -> Array:
+    """Where each run of one row ends, cut off at `size`."""
+    most = counts.dtype.type(min(np.iinfo(counts.dtype).max, MAX_LENGTH))
+    counts = lax.clamp(counts.dtype.type(0), counts, most).astype(np.uint32)
+    # A sum cannot wrap before it has reached `size`, and from there the maximum holds it.
+    sums = jnp.minimum(counts.cumsum(dtype=np.uint32), jnp.asarray(size, np.uint32))
+    return lax.cummax(sums.astype(np.int32))
+
+
+def owners(counts: Array, size: int) -> Array:
+    """The run that each of a row's `size` slots belongs to, or the number of runs for padding."""
+    ended = jnp.zeros(size, np.int32).at[ends(counts, size)].add(1, mode="drop")
+    return ended.cumsum(dtype=np.int32)

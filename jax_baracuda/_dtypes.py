@@ -1,0 +1,76 @@
+"""Which dtypes the kernels take, and how to look at a value's bits."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+INTEGERS = frozenset(np.dtype(f"{kind}{width}") for kind in "iu" for width in (1, 2, 4, 8))
+FLOATS = frozenset(
+    map(
+        np.dtype,
+        (jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64),
+    )
+)
+# What the kernels can convert and compare.
+NUMBERS = INTEGERS | FLOATS | {np.dtype(bool)}
+# What the kernels can add.
+SUMMANDS = INTEGERS | FLOATS | {np.dtype(np.complex64), np.dtype(np.complex128)}
+
+
+def is_float(dtype: np.dtype) -> bool:
+    return jnp.issubdtype(dtype, jnp.floating)
+
+
+def is_complex(dtype: np.dtype) -> bool:
+    return jnp.issubdtype(dtype, jnp.complexfloating)
+
+
+def is_inexact(dtype: np.dtype) -> bool:
+    return jnp.issubdtype(dtype, jnp.inexact)
+
+
+def is_key(dtype: np.dtype) -> bool:
+    return jnp.issubdtype(dtype, jax.dtypes.prng_key)
+
+
+def has_whole_bytes(dtype: np.dtype) -> bool:
+    """False for int4 and its like, which XLA packs several to a byte."""
+    if is_float(dtype):
+        return jnp.finfo(dtype).bits >= 8
+    return dtype in INTEGERS or not jnp.issubdtype(dtype, jnp.integer)
+
+
+def accumulator(dtype: np.dtype) -> np.dtype:
+    """The dtype in which gradients of `dtype` are added."""
+    return np.dtype(np.float32) if is_float(dtype) and dtype.itemsize < 4 else dtype
+
+
+def unsigned(dtype: np.dtype) -> np.dtype:
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+def bits(x: Array) -> Array:
+    return lax.bitcast_convert_type(x, unsigned(x.dtype))
+
+
+def move_bits(move: Callable[..., Array], *arrays: Array) -> Array:
+    """Applies `move`, which only rearranges elements, so that every bit survives.
+
+    XLA may widen a narrow float to move it, which flushes subnormals and rewrites NaNs.
+    """
+    dtype = arrays[0].dtype
+    if is_float(dtype) and has_whole_bytes(dtype):
+        return lax.bitcast_convert_type(move(*map(bits, arrays)), dtype)
+    return move(*arrays)
+
+
+def through_key_data(operation: Callable[[Array, int], Array], x: Array) -> Array:
+    """Returns `operation(x, 0)`; for PRNG keys, applies it to their data and its hidden axes."""
+    if not is_key(x.dtype):
+        return operation(x, 0)
+    data = jax.random.key_data(x)
+    result = operation(data, data.ndim - x.ndim)
+    return jax.random.wrap_key_data(result, impl=jax.random.key_impl(x))

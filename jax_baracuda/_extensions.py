@@ -1,0 +1,76 @@
+"""Loads the compiled extensions and registers their FFI targets with JAX."""
+
+import importlib
+import importlib.util
+import re
+from pathlib import Path
+from types import ModuleType
+
+import jax
+import jaxlib.version
+
+HOW_TO_GET_CUDA = (
+    "To build the CUDA kernels, reinstall from the source folder with "
+    "`JAX_BARACUDA_CUDA=ON pip install --force-reinstall --no-deps .`, which uses the CUDA "
+    "toolkit's nvcc if it is on the PATH and NVIDIA's compiler wheels otherwise."
+)
+
+
+def native_platforms() -> tuple[str, ...]:
+    """Returns the platforms that this build has kernels for.
+
+    The answer describes the build, not the machine: `"cuda"` is listed whether or not a GPU is
+    present.
+
+    Examples:
+        >>> "cpu" in jb.native_platforms()
+        True
+    """
+    return tuple(EXTENSIONS)
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(int(number) for number in re.findall(r"\d+", version)[:3])
+
+
+def _load(name: str) -> ModuleType | None:
+    """Imports an extension, or returns None if it was not built. A broken one raises."""
+    qualified = f"jax_baracuda.{name}"
+    if importlib.util.find_spec(qualified) is None:
+        return None
+    extension = importlib.import_module(qualified)
+    # One handler built with newer headers would stop JAX's whole backend from starting.
+    if _release(extension.jaxlib_version) > _release(jaxlib.version.__version__):
+        raise ImportError(
+            f"jax_baracuda was built with the headers of jaxlib {extension.jaxlib_version}, which "
+            f"the installed jaxlib {jaxlib.version.__version__} may reject. Upgrade jax and "
+            "jaxlib, or reinstall jax-baracuda without --no-build-isolation."
+        )
+    return extension
+
+
+def _load_all() -> dict[str, ModuleType]:
+    cpu = _load("_cpu")
+    if cpu is None:
+        raise ImportError(
+            f"jax_baracuda was imported from {Path(__file__).parent}, which holds no compiled "
+            "kernels. If that is a source checkout, it hides the installed package: run from "
+            "another folder, or with `python -P`, or install it with `pip install -e .`."
+        )
+    if cpu.processor_has_avx2():
+        cpu = _load("_cpu_avx2") or cpu
+    cuda = _load("_cuda")
+    return {"cpu": cpu} if cuda is None else {"cpu": cpu, "cuda": cuda}
+
+
+def _register(extensions: dict[str, ModuleType]) -> None:
+    for platform, extension in extensions.items():
+        for target, handler in extension.handlers().items():
+            jax.ffi.register_ffi_target(target, handler, {"cuda": "CUDA"}.get(platform, platform))
+    for target in extensions["cpu"].handlers():
+        jax.ffi.register_ffi_target_as_batch_partitionable(target)
+
+
+EXTENSIONS = _load_all()
+__version__: str = EXTENSIONS["cpu"].version
+_register(EXTENSIONS)

@@ -1,0 +1,116 @@
+"""`flip`: reverses axes."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array, lax
+from jax.core import ShapedArray
+from jax.typing import ArrayLike
+
+from jax_baracuda import _arguments, _dtypes
+from jax_baracuda._arguments import Implementation
+from jax_baracuda._custom_vjp import LinearOperation
+
+
+def flip(
+    x: ArrayLike,
+    axis: int | Sequence[int] | None = None,
+    *,
+    inplace: bool = False,
+    implementation: Implementation = None,
+) -> Array:
+    """Reverses the order of the elements along some axes, as `jnp.flip` does, bit for bit.
+
+    Args:
+        x: An array of any dtype. Those of a whole number of bytes have native kernels.
+        axis: The axis or axes to reverse, each named once. `None` reverses all of them.
+        inplace: Lets the result take the buffer of `x`, which saves the second buffer where `x`
+            is donated or is an intermediate that is not used again. An `x` that is still in use
+            is copied first and stays intact.
+        implementation: `"native"` for the kernel, `"xla"` for plain JAX that can fuse with its
+            neighbours, or `None` to let the library choose.
+
+    Returns:
+        An array with the shape and dtype of `x`.
+
+    Examples:
+        >>> jb.flip(jnp.arange(6).reshape(2, 3), axis=1)
+        Array([[2, 1, 0],
+               [5, 4, 3]], dtype=int32)
+    """
+    return _flip(
+        _arguments.check_array("flip", "x", x),
+        _check_axes(axis),
+        _arguments.check_flag("flip", "inplace", inplace),
+        _arguments.check_implementation("flip", implementation),
+    )
+
+
+def _check_axes(axis: Any) -> tuple[int, ...] | None:
+    if axis is None:
+        return None
+    if type(axis) is int:
+        return (axis,)
+    is_sequence = isinstance(axis, tuple | list | range) or getattr(axis, "ndim", 0) == 1
+    expected = "None, an integer or a sequence of integers"
+    axes = axis if is_sequence else [axis]
+    return tuple([_arguments.check_integer("flip", "axis", each, expected) for each in axes])
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3), inline=True)
+def _flip(
+    x: Array, axes: tuple[int, ...] | None, inplace: bool, implementation: Implementation
+) -> Array:
+    named = range(x.ndim) if axes is None else axes
+    from_end = sorted(_arguments.axis_from_end("flip", axis, x.ndim) for axis in named)
+    if len(set(from_end)) < len(from_end):
+        raise ValueError(
+            f"flip: `axis` {axes} names an axis of an array of rank {x.ndim} twice. "
+            "Name each axis once."
+        )
+
+    def flip_data(data: Array, hidden: int) -> Array:
+        return Flip(implementation, tuple(axis - hidden for axis in from_end), inplace)(data)[0]
+
+    return _dtypes.through_key_data(flip_data, x)
+
+
+@dataclasses.dataclass(frozen=True)
+class Flip(LinearOperation):
+    """Reverses `axes`, which are negative and ascending."""
+
+    name = "flip"
+    target = "jax_baracuda_flip_v1"
+
+    axes: tuple[int, ...]
+    inplace: bool
+
+    def xla(self, *operands: Array) -> list[Array]:
+        (x,) = operands
+        axes = [x.ndim + axis for axis in self.axes]
+        return [_dtypes.move_bits(lambda x: lax.rev(x, axes), x)]
+
+    def backward(self, cotangent: Array) -> Array:
+        return self(cotangent)[0]
+
+    def row_ndims(self) -> tuple[int, ...]:
+        return (-min(self.axes, default=0),)
+
+    def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
+        return list(rows)
+
+    def carried_axes(self) -> Sequence[int]:
+        return range(min(self.axes, default=0), 0)
+
+    def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
+        return None if _dtypes.has_whole_bytes(dtype) else dtype
+
+    def attributes(self) -> dict[str, Any]:
+        return {"axes": np.array(self.axes, np.int64)}
+
+    def aliases(self) -> dict[int, int]:
+        return {0: 0} if self.inplace else {}

@@ -1,0 +1,149 @@
+"""Lowers an operation to its FFI call or to its XLA form."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.core import ShapedArray
+from jax.extend.core import Primitive
+from jax.extend.mlir import ir, lower_with_sharding_in_types
+from jax.extend.mlir.dialects import sdy
+from jax.interpreters import mlir
+
+from jax_baracuda import _extensions, _sharding
+
+if TYPE_CHECKING:
+    from jax_baracuda._operation import Operation
+
+Context = mlir.LoweringRuleContext
+
+
+def register(primitive: Primitive) -> None:
+    mlir.register_lowering(primitive, functools.partial(_lower, None))
+    for platform in ("cpu", "cuda"):
+        mlir.register_lowering(primitive, functools.partial(_lower, platform), platform=platform)
+
+
+def _lower(platform: str | None, ctx: Context, *operands: ir.Value, op: Operation) -> list[Any]:
+    if _is_native(platform, ctx, op):
+        results = _lower_native(ctx, operands, op)
+    else:
+        results = _lower_untyped(op.xla, ctx, operands)
+    return [
+        lower_with_sharding_in_types(ctx, result, aval)
+        for result, aval in zip(results, ctx.avals_out, strict=True)
+    ]
+
+
+def _is_native(platform: str | None, ctx: Context, op: Operation) -> bool:
+    x = ctx.avals_in[0]
+    if op.implementation == "xla" or not op.target or op.unsupported_dtype(x.dtype) is not None:
+        return False
+    if platform not in _extensions.EXTENSIONS:
+        if op.implementation == "native":
+            names = platform or ", ".join(ctx.platforms or ctx.module_context.platforms)
+            raise ValueError(
+                f'{op.name}: `implementation` is "native", but this build has no kernels for '
+                f"{names}. Use implementation=None, which falls back to XLA. "
+                + (_extensions.HOW_TO_GET_CUDA if platform == "cuda" else "")
+            )
+        if platform == "cuda":
+            _warn_of_missing_cuda()
+        return False
+    # With nothing to read or write, the XLA form is a constant or a broadcast.
+    if x.size == 0 or all(aval.size == 0 for aval in ctx.avals_out):
+        return False
+    # A kernel needs its rows whole. XLA can work on the shards.
+    row_is_sharded = any(_sharding.spec_of(x)[axis] for axis in op.carried_axes())
+    return op.implementation == "native" or not row_is_sharded
+
+
+@functools.cache
+def _warn_of_missing_cuda() -> None:
+    warnings.warn(
+        "jax_baracuda was built without CUDA kernels, so on this GPU it uses plain XLA, which is "
+        f"slower. {_extensions.HOW_TO_GET_CUDA}",
+        RuntimeWarning,
+        stacklevel=1,
+    )
+
+
+def _lower_untyped(function: Callable, ctx: Context, operands: Sequence[ir.Value]) -> list[Any]:
+    """Lowers `function` with the mesh taken out of its types.
+
+    The primitive has already typed its results, so an XLA form needs no sharding annotations.
+    """
+    untyped = ctx.replace(
+        avals_in=[ShapedArray(aval.shape, aval.dtype) for aval in ctx.avals_in],
+        avals_out=[ShapedArray(aval.shape, aval.dtype) for aval in ctx.avals_out],
+    )
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())):
+        return list(mlir.lower_fun(function)(untyped, *operands))
+
+
+def _lower_native(ctx: Context, operands: Sequence[ir.Value], op: Operation) -> list[Any]:
+    batch, rows = op.split(ctx.avals_in)
+    results = [ShapedArray(aval.shape, aval.dtype) for aval in ctx.avals_out]
+    workspace = op.workspace_bytes(*rows)
+    if workspace is not None:
+        results.append(ShapedArray((*batch, workspace), np.uint8))
+
+    # The partitioner slices every operand but a scalar along the batch, shared or not, and it
+    # drops aliases. Those costs are paid only by a program that has devices to split over.
+    costly = op.aliases() or any(0 < ctx.avals_in[i].ndim == rows[i].ndim for i in op.shared)
+    static = all(isinstance(length, int) for aval in (*rows, *results) for length in aval.shape)
+    partitioned = bool(batch) and static and (not costly or _has_devices_to_split_over(ctx))
+
+    def call(*arrays: Array) -> Sequence[Array]:
+        assert op.target
+        if partitioned:
+            arrays = tuple(
+                jnp.broadcast_to(array, batch + row.shape) if array.ndim else array
+                for array, row in zip(arrays, rows, strict=True)
+            )
+        ffi_call = jax.ffi.ffi_call(op.target, results, input_output_aliases=op.aliases())
+        return ffi_call(*arrays, **op.attributes())[: len(ctx.avals_out)]
+
+    values = _lower_untyped(call, ctx, operands)
+    if partitioned:
+        _mark_batch_axes(values[0].owner, len(batch))
+    return values
+
+
+def _has_devices_to_split_over(ctx: Context) -> bool:
+    context: Any = ctx.module_context.axis_context
+    if isinstance(context, mlir.SPMDAxisContext):
+        sizes = context.mesh.shape
+        return any(sizes[axis] > 1 for axis in sizes if axis not in context.manual_axes)
+    return context.num_devices > 1
+
+
+def _mark_batch_axes(call: Any, batch_ndim: int) -> None:
+    """Tells XLA that `call` may run on shards of its first `batch_ndim` axes."""
+    shapes = [value.type.shape for value in (*call.operands, *call.results)]
+    sizes = list(shapes[0][:batch_ndim])
+    mappings = []
+    for shape in shapes:
+        # Shardy relates axes through factors. Every row axis gets one of its own.
+        factors = itertools.chain(range(batch_ndim), itertools.count(len(sizes)))
+        axes = [sdy.DimMappingAttr.get(factor_indices=[next(factors)]) for _ in shape]
+        mappings.append(sdy.TensorMappingAttr.get(dim_mappings=axes))
+        sizes += shape[batch_ndim:]
+    call.attributes["sdy.sharding_rule"] = sdy.OpShardingRuleAttr.get(
+        factor_sizes=sizes,
+        operand_mappings=mappings[: len(call.operands)],
+        result_mappings=mappings[len(call.operands) :],
+        need_replication_factors=list(range(batch_ndim, len(sizes))),
+        is_custom=True,
+    )
+    call.attributes["mhlo.frontend_attributes"] = ir.DictAttr.get(
+        {"num_batch_dims": ir.StringAttr.get(str(batch_ndim))}
+    )

@@ -1,0 +1,165 @@
+"""`repeat` and `tile`: whole copies of an array, and the sum of copies that is their gradient."""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.core import ShapedArray
+from jax.typing import ArrayLike
+
+from jax_baracuda import _arguments, _dtypes
+from jax_baracuda._arguments import Implementation
+from jax_baracuda._convert import convert
+from jax_baracuda._custom_vjp import LinearOperation
+
+
+def repeat(x: ArrayLike, repeats: Sequence[int], *, implementation: Implementation = None) -> Array:
+    """Lays copies of an array side by side, as `torch.Tensor.repeat` and `jnp.tile` do.
+
+    This is not `jnp.repeat`, which repeats each element: for that, use `repeat_interleave`.
+
+    The gradient adds the copies in a fixed order, in float32 or wider, and rounds once.
+
+    Args:
+        x: An array of any dtype. Those of a whole number of bytes have native kernels.
+        repeats: A tuple or list with the number of copies along each axis, zero allowed. The
+            shorter of `repeats` and `x.shape` gains leading ones.
+        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+
+    Returns:
+        An array whose axis `d` has length `x.shape[d] * repeats[d]`.
+
+    Examples:
+        >>> jb.repeat(jnp.array([1, 2]), (2, 3))
+        Array([[1, 2, 1, 2, 1, 2],
+               [1, 2, 1, 2, 1, 2]], dtype=int32)
+    """
+    if not isinstance(repeats, tuple | list):
+        raise ValueError(
+            "repeat: `repeats` must be a tuple or list with one count for each axis, got "
+            f"{_arguments.describe(repeats)}. To lay n copies of x side by side use "
+            "repeat(x, (n,)) or tile(x, n); to repeat each element as jnp.repeat does, use "
+            "repeat_interleave(x, n)."
+        )
+    return _check_and_repeat("repeat", "repeats", x, repeats, implementation)
+
+
+def tile(
+    x: ArrayLike, reps: ArrayLike | Sequence[int], *, implementation: Implementation = None
+) -> Array:
+    """`repeat` under NumPy's name, which also takes an integer or a concrete array as `reps`.
+
+    Args:
+        x: An array of any dtype.
+        reps: The number of copies along each axis; an integer applies to the last.
+        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+
+    Returns:
+        What `jnp.tile(x, reps)` returns.
+
+    Examples:
+        >>> jb.tile(jnp.array([1, 2]), 2)
+        Array([1, 2, 1, 2], dtype=int32)
+    """
+    is_sequence = isinstance(reps, tuple | list | range) or getattr(reps, "ndim", 0) == 1
+    return _check_and_repeat("tile", "reps", x, reps if is_sequence else [reps], implementation)
+
+
+def _check_and_repeat(function: str, name: str, x: Any, repeats: Any, implementation: Any) -> Array:
+    expected = "a sequence of integers"
+    return _repeat(
+        _arguments.check_array(function, "x", x),
+        tuple([_arguments.check_length(function, name, count, expected) for count in repeats]),
+        _arguments.check_implementation(function, implementation),
+        (function, name),
+    )
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3), inline=True)
+def _repeat(
+    x: Array, repeats: tuple[int, ...], implementation: Implementation, names: tuple[str, str]
+) -> Array:
+    function, name = names
+    if any(isinstance(count, int) and count < 0 for count in repeats):
+        raise ValueError(f"{function}: `{name}` must be zero or more, got {repeats}.")
+    x = lax.expand_dims(x, range(max(len(repeats) - x.ndim, 0)))
+    # Leading axes with one copy are batch axes, which can stay sharded.
+    repeats = tuple(itertools.dropwhile(lambda count: count == 1, repeats))
+    return _dtypes.through_key_data(
+        lambda data, hidden: Repeat(implementation, repeats + (1,) * hidden)(data)[0], x
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Copies(LinearOperation):
+    """What `Repeat` and its transpose have in common. `repeats` describes the trailing axes."""
+
+    repeats: tuple[int, ...]
+
+    def row_ndims(self) -> tuple[int, ...]:
+        return (len(self.repeats),)
+
+    def carried_axes(self) -> Sequence[int]:
+        return [axis for axis in range(-len(self.repeats), 0) if self.repeats[axis] == 1]
+
+
+class Repeat(_Copies):
+    """The handler reads the repeats off the shapes, so the call has no attributes."""
+
+    name = "repeat"
+    target = "jax_baracuda_repeat_v1"
+
+    def xla(self, *operands: Array) -> list[Array]:
+        return [_dtypes.move_bits(lambda x: jnp.tile(x, self.repeats), *operands)]
+
+    def backward(self, cotangent: Array) -> Array:
+        return SumCopies(self.implementation, self.repeats)(cotangent)[0]
+
+    def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
+        (row,) = rows
+        shape = [n * count for n, count in zip(row.shape, self.repeats, strict=True)]
+        return [ShapedArray(shape, row.dtype, row.weak_type)]
+
+    def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
+        return None if _dtypes.has_whole_bytes(dtype) else dtype
+
+
+class SumCopies(_Copies):
+    """Adds up the copies that `Repeat` made."""
+
+    name = "repeat_grad"
+    target = "jax_baracuda_repeat_grad_v1"
+
+    def xla(self, *operands: Array) -> list[Array]:
+        (x,) = operands
+        batch, rows = self.split([jax.typeof(x)])
+        pairs = zip(self.repeats, self.result_rows(*rows)[0].shape, strict=True)
+        copies = x.reshape(*batch, *itertools.chain(*pairs)) if self.repeats else x
+        wide = _dtypes.accumulator(x.dtype)
+        total = copies.astype(wide).sum(tuple(range(len(batch), copies.ndim, 2)), dtype=wide)
+        return [convert(total, x.dtype, saturate=False)]
+
+    def backward(self, cotangent: Array) -> Array:
+        return Repeat(self.implementation, self.repeats)(cotangent)[0]
+
+    def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
+        (row,) = rows
+        shape = [n // count for n, count in zip(row.shape, self.repeats, strict=True)]
+        return [ShapedArray(shape, row.dtype, row.weak_type)]
+
+    def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
+        return None if dtype in _dtypes.SUMMANDS else dtype
+
+    def workspace_bytes(self, *rows: ShapedArray) -> int:
+        # Partial sums, up to 2% of the operand, let many blocks share a small result.
+        (row,) = self.result_rows(*rows)
+        width = max(_dtypes.accumulator(row.dtype).itemsize, 4)
+        partials = math.prod(self.repeats) * row.dtype.itemsize // (50 * width)
+        return jax.core.min_dim(partials, 4096) * row.size * width

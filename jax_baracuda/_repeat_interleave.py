@@ -1,0 +1,240 @@
+"""`repeat_interleave`: the run-length decoder, and the segmented sum that is its gradient."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.core import ShapedArray
+from jax.interpreters import ad
+from jax.typing import ArrayLike
+
+from jax_baracuda import _arguments, _counts, _dtypes, _rows
+from jax_baracuda._arguments import Implementation
+from jax_baracuda._cast import Cast
+from jax_baracuda._convert import convert
+from jax_baracuda._fill_value import Fill, check_fill, fill_operand
+from jax_baracuda._operation import Operation
+from jax_baracuda._repeat import Repeat
+
+_NAME = "repeat_interleave"
+
+
+def repeat_interleave(
+    x: ArrayLike,
+    counts: ArrayLike | Sequence[Any],
+    axis: int | None = None,
+    *,
+    size: int | None = None,
+    fill_value: ArrayLike = 0,
+    implementation: Implementation = None,
+) -> Array:
+    """Repeats each slice along an axis by its own count: `jnp.repeat`, batched.
+
+    It undoes an unmasked `unique_consecutive` that kept every run. The gradient adds each slice's
+    copies in a fixed order, in float32 or wider, and rounds once.
+
+    Args:
+        x: An array of any dtype. Those of a whole number of bytes have native kernels.
+        counts: Integers: a scalar, `[R]` or `[*B, R]`, where `R` is `x.shape[axis]` and `B` is
+            all the axes before it. Axes of length one broadcast. A negative count is an error
+            when it is concrete, and counts as zero when it is traced.
+        axis: The axis to repeat along. `None` flattens `x` first.
+        size: The result's static length along `axis`. A longer row is cut and a shorter one is
+            padded. It defaults to the largest total, so traced `counts` require it.
+        fill_value: The scalar that pads a short row, where `jnp.repeat` repeats the last element.
+        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+
+    Returns:
+        An array with the shape of `x`, but for length `size` along `axis`.
+
+    Examples:
+        >>> x = jnp.array([[1, 2], [3, 4]])
+        >>> jb.repeat_interleave(x, [[2, 1], [0, 2]], axis=1)
+        Array([[1, 1, 2],
+               [4, 4, 0]], dtype=int32)
+    """
+    x = _arguments.check_array(_NAME, "x", x)
+    if axis is not None:
+        axis = _arguments.check_integer(_NAME, "axis", axis, "an integer or None")
+    counts, constant, size = _counts.check(counts, np.shape(x), axis, size)
+    return _repeat_interleave(
+        x,
+        counts,
+        check_fill(_NAME, fill_value, x),
+        constant,
+        axis,
+        size,
+        _arguments.check_implementation(_NAME, implementation),
+    )
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6), inline=True)
+def _repeat_interleave(
+    x: Array,
+    counts: Array | None,
+    fill: Fill,
+    constant: int | None,
+    axis: int | None,
+    size: int,
+    implementation: Implementation,
+) -> Array:
+    if axis is None:
+        x = x.reshape(x.size)
+    axis = _arguments.axis_from_end(_NAME, axis or 0, x.ndim)
+
+    def expand(data: Array, hidden: int) -> Array:
+        features = hidden - axis - 1
+        decode = Decode(implementation, features, size)
+        decode.check_dtype(data.dtype)
+        runs = data.ndim - features - 1
+        if counts is None:
+            assert constant is not None
+            repeat = Repeat(implementation, (constant,) + (1,) * features)
+            (copies,) = repeat(lax.expand_dims(data, [runs + 1]))
+            return copies.reshape(*data.shape[:runs], size, *data.shape[runs + 1 :])
+        _arguments.check_row_length(_NAME, data, runs)
+        operand = _counts.broadcast(counts, data.shape[: runs + 1])
+        return decode(data, operand, fill_operand(fill, data.dtype))[0]
+
+    return _dtypes.through_key_data(expand, x)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Segments(Operation):
+    """What `Decode` and its transpose have in common. A row is one axis and `features` more."""
+
+    features: int
+
+    def carried_axes(self) -> Sequence[int]:
+        return range(-self.features, 0)
+
+    def attributes(self) -> dict[str, Any]:
+        return {"features": np.int64(self.features)}
+
+    def workspace_bytes(self, *rows: ShapedArray) -> int:
+        # Where each chunk of the counts starts in the expanded row.
+        return 16 * (rows[1].size // 64)
+
+    def _map_rows(self, function: Any, x: Array, counts: Array, *fill: Array) -> Array:
+        batch = x.shape[: x.ndim - self.features - 1]
+        counts = jnp.broadcast_to(counts, batch + counts.shape[-1:])
+        fills = [jnp.broadcast_to(each, batch) for each in fill]
+        return _rows.map_rows(function, len(batch))(x, counts, *fills)
+
+
+@dataclasses.dataclass(frozen=True)
+class Decode(_Segments):
+    """Takes `x, counts, fill` to the expanded rows. It is linear in `x` and `fill` together."""
+
+    name = _NAME
+    target = "jax_baracuda_repeat_interleave_v1"
+    shared = (1, 2)
+
+    size: int
+
+    def xla(self, *operands: Array) -> list[Array]:
+        x, counts, fill = operands
+
+        def decode(x: Array, counts: Array, fill: Array) -> Array:
+            padded = jnp.concatenate([x, jnp.broadcast_to(fill, (1, *x.shape[1:]))])
+            return jnp.take(padded, _counts.owners(counts, self.size), axis=0, mode="clip")
+
+        return [_dtypes.move_bits(lambda x, fill: self._map_rows(decode, x, counts, fill), x, fill)]
+
+    def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
+        x, counts, fill = operands
+        x_bar = fill_bar = None
+        if ad.is_undefined_primal(x):
+            (x_bar,) = SumSegments(self.implementation, self.features)(cotangent, counts)
+        if ad.is_undefined_primal(fill):
+            axis = cotangent.ndim - self.features - 1
+            # Decoding zeros with a fill of one marks the padding, with the right sharding.
+            marker = Decode("xla", 0, self.size)
+            (padding,) = marker(jnp.zeros_like(counts, bool), counts, jnp.ones((), bool))
+            padding = lax.expand_dims(padding, range(axis + 1 - padding.ndim))
+            wide = cotangent.astype(_dtypes.accumulator(cotangent.dtype))
+            terms = jnp.where(_rows.expand(padding, wide.ndim), wide, 0)
+            total = terms.sum(tuple(range(fill.aval.ndim, wide.ndim)), dtype=wide.dtype)
+            (fill_bar,) = Cast("xla", cotangent.dtype, saturate=False)(total)
+        return [x_bar, None, fill_bar]
+
+    def row_ndims(self) -> tuple[int, ...]:
+        return (1 + self.features, 1, 0)
+
+    def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
+        x = rows[0]
+        return [ShapedArray((self.size, *x.shape[1:]), x.dtype, x.weak_type)]
+
+    def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
+        return None if _dtypes.has_whole_bytes(dtype) else dtype
+
+
+class SumSegments(_Segments):
+    """Takes `expanded, counts` to the sum of each slice's copies. The padding is ignored."""
+
+    name = "repeat_interleave_grad"
+    target = "jax_baracuda_repeat_interleave_grad_v1"
+    shared = (1,)
+
+    def xla(self, *operands: Array) -> list[Array]:
+        x, counts = operands
+        wide = x.astype(_dtypes.accumulator(x.dtype))
+        # A GPU scatters with atomics, whose order changes from run to run.
+        sums = lax.platform_dependent(
+            wide,
+            counts,
+            default=functools.partial(self._map_rows, sum_by_scatter),
+            cuda=functools.partial(self._map_rows, sum_by_doubling),
+            rocm=functools.partial(self._map_rows, sum_by_doubling),
+        )
+        return [convert(sums, x.dtype, saturate=False)]
+
+    def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
+        x, counts = operands
+        decode = Decode(self.implementation, self.features, x.aval.shape[-1 - self.features])
+        return [decode(cotangent, counts, jnp.zeros((), cotangent.dtype))[0], None]
+
+    def row_ndims(self) -> tuple[int, ...]:
+        return (1 + self.features, 1)
+
+    def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
+        x, counts = rows
+        return [ShapedArray((counts.size, *x.shape[1:]), x.dtype, x.weak_type)]
+
+    def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
+        return None if dtype in _dtypes.SUMMANDS else dtype
+
+    def workspace_bytes(self, *rows: ShapedArray) -> int:
+        # And partial sums, under 2% of the operand, of the runs that several blocks share.
+        return super().workspace_bytes(*rows) + 16 * (rows[0].size * rows[0].dtype.itemsize // 832)
+
+
+def sum_by_scatter(x: Array, counts: Array) -> Array:
+    sums = jnp.zeros((counts.size, *x.shape[1:]), x.dtype)
+    return sums.at[_counts.owners(counts, x.shape[0])].add(x, mode="drop", indices_are_sorted=True)
+
+
+def sum_by_doubling(x: Array, counts: Array) -> Array:
+    """A segmented prefix sum, in which step `i` adds the partial sum from `2**i` places back."""
+    size = x.shape[0]
+    if x.size == 0 or counts.size == 0:
+        return jnp.zeros((counts.size, *x.shape[1:]), x.dtype)
+    owner, position = _counts.owners(counts, size), _rows.positions(size)
+
+    def step(i: Array, sums: Array) -> Array:
+        earlier = position - (np.int32(1) << i)
+        same = (earlier >= 0) & (jnp.take(owner, earlier, mode="clip") == owner)
+        addend = jnp.take(sums, earlier, axis=0, mode="clip")
+        return sums + jnp.where(_rows.expand(same, x.ndim), addend, 0)
+
+    steps = math.ceil(math.log2(size)) if isinstance(size, int) else 31
+    sums = lax.fori_loop(np.int32(0), np.int32(steps), step, x)
+    ends = _counts.ends(counts, size)
+    last = jnp.take(sums, ends - 1, axis=0, mode="clip")
+    return jnp.where(_rows.expand(jnp.diff(ends, prepend=np.int32(0)) > 0, x.ndim), last, 0)

@@ -1,0 +1,75 @@
+"""What explicit sharding and `shard_map` require of an operation's operand and result types."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax import Array, lax
+from jax.core import ShapedArray
+from jax.sharding import NamedSharding, PartitionSpec
+
+
+def spec_of(aval: ShapedArray) -> tuple[Any, ...]:
+    """The explicit mesh axes over which each axis is sharded, or None where it is whole."""
+    spec = tuple(aval.sharding.spec)
+    return spec + (None,) * (aval.ndim - len(spec))
+
+
+def align(
+    name: str, operands: Sequence[Array], row_ndims: Sequence[int], batch_ndim: int
+) -> Sequence[Array]:
+    """Gives all operands the same batch sharding and the same varying mesh axes.
+
+    Neither moves data. Both are traced, so that their transposes sum a shared operand's gradient.
+    """
+    avals = [jax.typeof(operand) for operand in operands]
+    mesh = next((aval.sharding.mesh for aval in avals if not aval.sharding.mesh.empty), None)
+    if mesh is None or len(operands) == 1:
+        return operands
+
+    specs = [spec_of(aval) for aval in avals]
+    batches = [spec[: len(spec) - ndim] for spec, ndim in zip(specs, row_ndims, strict=True)]
+    common = tuple(
+        next((batch[axis] for batch in batches if batch and batch[axis]), None)
+        for axis in range(batch_ndim)
+    )
+    if any(own not in (None, common[axis]) for batch in batches for axis, own in enumerate(batch)):
+        raise ValueError(
+            f"{name}: the operands' batch axes are sharded in different ways: "
+            f"{', '.join(map(str, avals))}. Use jax.sharding.reshard to make them agree."
+        )
+    varying = frozenset().union(*(aval.manual_axis_type.varying for aval in avals))
+
+    aligned = []
+    for operand, aval, spec, batch in zip(operands, avals, specs, batches, strict=True):
+        if batch and batch != common:
+            wanted = PartitionSpec(*common, *spec[batch_ndim:])
+            operand = jax.sharding.reshard(operand, NamedSharding(mesh, wanted))
+        missing = varying - aval.manual_axis_type.varying
+        if missing:
+            names = tuple(axis for axis in mesh.axis_names if axis in missing)
+            operand = lax.pcast(operand, names, to="varying")
+        aligned.append(operand)
+    return aligned
+
+
+def check_rows(
+    name: str, avals: Sequence[ShapedArray], row_ndims: Sequence[int], carried: Sequence[int] = ()
+) -> None:
+    """Refuses a row that is explicitly sharded, except along the first operand's `carried` axes."""
+    for i, (aval, row_ndim) in enumerate(zip(avals, row_ndims, strict=True)):
+        for axis in range(-row_ndim, 0):
+            if spec_of(aval)[axis] and (i > 0 or axis not in carried):
+                raise ValueError(
+                    f"{name}: axis {aval.ndim + axis} of the operand {aval} is sharded, and the "
+                    "operation needs it whole. Use jax.sharding.reshard to replicate that axis."
+                )
+
+
+def of_result(
+    first: ShapedArray, batch_ndim: int, row_ndim: int, carried: Sequence[int]
+) -> NamedSharding:
+    """The sharding of a result: the first operand's along the batch and the `carried` axes."""
+    spec = spec_of(first)
+    row = [spec[axis] if axis in carried else None for axis in range(-row_ndim, 0)]
+    return first.sharding.update(spec=PartitionSpec(*spec[:batch_ndim], *row))

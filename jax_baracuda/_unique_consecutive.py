@@ -1,0 +1,222 @@
+"""`unique_consecutive`: the run-length encoder."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.core import ShapedArray
+from jax.interpreters import ad
+from jax.typing import ArrayLike
+
+from jax_baracuda import _arguments, _dtypes, _rows
+from jax_baracuda._arguments import Implementation
+from jax_baracuda._fill_value import Fill, check_fill, fill_operand
+from jax_baracuda._keys import to_keys
+from jax_baracuda._operation import Operation, zero_tangent
+from jax_baracuda._runs import Runs
+
+
+def unique_consecutive(
+    x: ArrayLike,
+    *,
+    size: int | None = None,
+    where: ArrayLike | None = None,
+    fill_value: ArrayLike = 0,
+    equal_nan: bool = False,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    implementation: Implementation = None,
+) -> Runs:
+    """Run-length encodes the last axis. Unlike PyTorch's, it does not flatten its input.
+
+    Leading axes are independent rows. Runs come in input order, with their true lengths. Floats
+    compare as IEEE 754 says: `-0.0` equals `0.0`, and a subnormal is not zero. `values` has the
+    derivative of gathering each run's first element.
+
+    Args:
+        x: An array of at least one axis, with rows of at most `2**31 - 1` elements.
+        size: The static number of slots for each row, by default the row's length. A row with
+            more runs keeps the first `size`; compare `num_runs` with `size` to find out.
+        where: A boolean mask that broadcasts to `x`. A masked element belongs to no run, and
+            ends the run before it.
+        fill_value: The scalar in the unused slots of `values`.
+        equal_nan: Lets neighbouring NaNs form one run. Otherwise each is a run of its own.
+        return_index: Also finds where each run starts.
+        return_inverse: Also finds each element's slot.
+        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+
+    Returns:
+        The `Runs` of each row.
+
+    Examples:
+        >>> ids = jnp.array([3, 3, 0, 3, 5, 5, 5, 0])
+        >>> values, counts, num_runs = jb.unique_consecutive(ids, where=ids != 0, size=4)
+        >>> values.tolist(), counts.tolist(), int(num_runs)
+        ([3, 3, 5, 0], [2, 1, 3, 0], 3)
+    """
+    return _unique_consecutive(
+        *check_arguments(
+            "unique_consecutive",
+            x,
+            size,
+            where,
+            fill_value,
+            equal_nan,
+            return_index,
+            return_inverse,
+            implementation,
+        )
+    )
+
+
+class Options(NamedTuple):
+    """The static arguments of `unique_consecutive` and `unique`."""
+
+    size: int | None
+    equal_nan: bool
+    return_index: bool
+    return_inverse: bool
+    implementation: Implementation
+
+
+def check_arguments(
+    function: str,
+    x: Any,
+    size: Any,
+    where: Any,
+    fill_value: Any,
+    equal_nan: Any,
+    return_index: Any,
+    return_inverse: Any,
+    implementation: Any,
+) -> tuple[Array, Array | None, Fill, Options]:
+    """The checks that come before `jax.jit`."""
+    x = _arguments.check_array(function, "x", x)
+    return (
+        x,
+        None if where is None else _arguments.check_array(function, "where", where),
+        check_fill(function, fill_value, x),
+        Options(
+            _arguments.check_size(function, size),
+            _arguments.check_flag(function, "equal_nan", equal_nan),
+            _arguments.check_flag(function, "return_index", return_index),
+            _arguments.check_flag(function, "return_inverse", return_inverse),
+            _arguments.check_implementation(function, implementation),
+        ),
+    )
+
+
+def _check_rows(function: str, x: Array, where: Array | None) -> Array | None:
+    """The checks that depend on types alone. Returns the mask in the shape of `x`."""
+    if _dtypes.is_key(x.dtype):
+        raise TypeError(f"{function}: `x` holds PRNG keys. Compare their jax.random.key_data.")
+    if x.ndim == 0:
+        raise ValueError(f"{function}: `x` is a scalar, and needs an axis to work on. Use x[None].")
+    _arguments.check_row_length(function, x, -1)
+    if where is None:
+        return None
+    if where.dtype != bool:
+        raise TypeError(
+            f"{function}: `where` must be boolean, got {where.dtype}. Use `where != 0`."
+        )
+    lengths = zip(reversed(where.shape), reversed(x.shape), strict=False)
+    if where.ndim > x.ndim or any(own not in (1, wanted) for own, wanted in lengths):
+        raise ValueError(
+            f"{function}: `where` has shape {where.shape}, which does not broadcast to the shape "
+            f"of `x`, {x.shape}. Give each of its axes that length or 1."
+        )
+    return jnp.broadcast_to(where, x.shape)
+
+
+@functools.partial(jax.jit, static_argnums=3, inline=True)
+def _unique_consecutive(x: Array, where: Array | None, fill: Fill, options: Options) -> Runs:
+    return encode(Encode, x, where, fill, options)
+
+
+def encode(
+    encoder: type["Encode"], x: Array, where: Array | None, fill: Fill, options: Options
+) -> Runs:
+    where = _check_rows(encoder.name, x, where)
+    padding = fill_operand(fill, x.dtype)
+    op = encoder(
+        options.implementation,
+        x.shape[-1] if options.size is None else options.size,
+        options.equal_nan,
+        masked=where is not None,
+        index=options.return_index,
+        inverse=options.return_inverse,
+    )
+    values, counts, num_runs, *extras = op(x, padding) if where is None else op(x, padding, where)
+    index = extras[0] if op.index else None
+    return Runs(values, counts, num_runs, index, extras[-1] if op.inverse else None)
+
+
+@dataclasses.dataclass(frozen=True)
+class Encode(Operation):
+    """Takes `x, fill[, where]` to `values, counts, num_runs[, index][, inverse]`."""
+
+    name = "unique_consecutive"
+    target: ClassVar[str | None] = "jax_baracuda_unique_consecutive_v1"
+    shared = (1,)
+
+    size: int
+    equal_nan: bool
+    masked: bool
+    index: bool
+    inverse: bool
+
+    def xla(self, *operands: Array) -> list[Array]:
+        x, fill, *where = operands
+        mask = where[0] if where else jnp.ones(x.shape, bool)
+        counts, num_runs, index, inverse = _rows.map_rows(self._find_runs, x.ndim - 1)(x, mask)
+        values = _rows.take_bits_or_fill(x, index, fill)
+        return [values, counts, num_runs] + [index] * self.index + [inverse] * self.inverse
+
+    def _find_runs(self, x: Array, mask: Array) -> tuple[Array, Array, Array, Array]:
+        keys, is_nan = to_keys(x)
+        position = _rows.positions(x.size)
+        continues = (position > 0) & mask & jnp.roll(mask, 1)
+        for key in keys:
+            continues &= key == jnp.roll(key, 1)
+        if is_nan is not None and not self.equal_nan:
+            continues &= ~is_nan
+        starts, ends = mask & ~continues, mask & ~jnp.roll(continues, -1)
+        slot = jnp.where(mask, jnp.minimum(starts.cumsum(dtype=np.int32) - 1, self.size), self.size)
+
+        def collect(chosen: Array, value: Array) -> Array:
+            slots = jnp.full(self.size, x.size, np.int32)
+            return slots.at[jnp.where(chosen, slot, self.size)].set(value, mode="drop")
+
+        index = collect(starts, position)
+        return collect(ends, position + 1) - index, starts.sum(dtype=np.int32), index, slot
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list, list]:
+        results = dataclasses.replace(self, index=True)(*primals)
+        index = results[3] if self.index else results.pop(3)
+        x_dot, fill_dot = map(ad.instantiate_zeros, tangents[:2])
+        values_dot = _rows.take_or_fill(x_dot, index, fill_dot)
+        return results, [values_dot, *map(zero_tangent, results[1:])]
+
+    def row_ndims(self) -> tuple[int, ...]:
+        return (1, 0, 1) if self.masked else (1, 0)
+
+    def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
+        x = rows[0]
+        shapes = [(self.size,), ()] + [(self.size,)] * self.index + [x.shape] * self.inverse
+        values = ShapedArray((self.size,), x.dtype, x.weak_type)
+        return [values, *(ShapedArray(shape, np.int32) for shape in shapes)]
+
+    def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
+        return None if dtype in _dtypes.NUMBERS else dtype
+
+    def attributes(self) -> dict[str, Any]:
+        return {"equal_nan": self.equal_nan, "index": self.index, "inverse": self.inverse}
+
+    def workspace_bytes(self, *rows: ShapedArray) -> int:
+        # A status word for each tile of a long row.
+        return 8 * (rows[0].size * rows[0].dtype.itemsize // 2048)
