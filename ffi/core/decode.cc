@@ -146,7 +146,8 @@ Planned<DecodePlan> plan_decode(const Call& call) {
 
   const int64_t slots = most(piece_bytes / plan.slice_bytes, 1);
   if (call.on_cuda()) {
-    partition.cut_counts(plan.has_narrow_slices() ? chunk_runs_for(plan.slice_bytes) : kMaxChunkRuns);
+    partition.cut_counts(plan.has_narrow_slices() ? chunk_runs_for(plan.slice_bytes)
+                                                  : kMaxChunkRuns);
     partition.cut_slots(least(slots, kMaxPieceSlots), kMaxShareRows);
   } else {
     partition.cut_counts(kCpuChunkRuns);
@@ -181,7 +182,8 @@ Planned<SumSegmentsPlan> plan_sum_segments(const Call& call) {
     summary.kernel = "sum_runs";
   }
   plan.by_lanes = Divider(plan.lanes);
-  plan.num_parts = Divider(check_block_count(ceil_div(plan.features, plan.lanes * plan.vector_size)));
+  plan.num_parts =
+      Divider(check_block_count(ceil_div(plan.features, plan.lanes * plan.vector_size)));
   plan.num_blocks = check_block_count(plan.partition.num_shares * plan.num_parts.divisor);
   return {plan, summary};
 }

@@ -81,8 +81,9 @@ Planned<EncodePlan> plan_encode(const Call& call) {
     }
   }
 
-  const int64_t rows_that_fit = std::min(
-      {capacity / most(length, 1), kMaxSlotsPerElement * capacity / most(size, 1), kMaxRowsPerTile});
+  const int64_t rows_that_fit =
+      std::min({capacity / most(length, 1), kMaxSlotsPerElement * capacity / most(size, 1),
+                kMaxRowsPerTile});
   if (length > 0 && rows_that_fit > 0) {
     plan.rows_per_tile = static_cast<int>(rows_that_fit);
     plan.num_tiles = check_block_count(ceil_div(plan.rows, rows_that_fit));
@@ -92,7 +93,8 @@ Planned<EncodePlan> plan_encode(const Call& call) {
   summary.kernel = "encode_chained_tiles";
   const int64_t tiles = most(ceil_div(length, capacity), 1);
   // A single tile is as long as it can be, since that is also what a padder takes.
-  plan.tile_length = int(tiles == 1 ? capacity : round_up(ceil_div(length, tiles), kEncodeAlignment));
+  plan.tile_length =
+      int(tiles == 1 ? capacity : round_up(ceil_div(length, tiles), kEncodeAlignment));
   plan.tiles_per_row = Divider(tiles);
   plan.num_tiles = check_block_count(plan.rows * tiles);
   const int64_t padders = ceil_div(most(size - length, 0), plan.tile_length);

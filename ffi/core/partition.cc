@@ -22,8 +22,8 @@ void Partition::cut_slots(int64_t max_slots, int64_t max_rows) {
 Expansion check_expansion(const Call& call, const Array& compact, const Array& expanded,
                           const Array& counts) {
   const int64_t feature_rank = call.integer("features");
-  require(0 <= feature_rank && feature_rank < compact.rank(), "`features` must be below the rank of ",
-          compact, ", got ", feature_rank);
+  require(0 <= feature_rank && feature_rank < compact.rank(),
+          "`features` must be below the rank of ", compact, ", got ", feature_rank);
   const size_t axis = compact.rank() - 1 - feature_rank;
   const Shape batch = compact.shape.first(axis), features = compact.shape.last(feature_rank);
   require(expanded.dtype == compact.dtype && expanded.rank() == compact.rank() &&

@@ -193,8 +193,8 @@ struct Tiling {
       const uint32_t slice = cuts.count.take_digit(number);
       copy = {copy.start + cuts.start(slice) * big_step, cuts.steps(slice) * big_step};
     }
-    copy.start += wide_index ? repeated.offsets<int64_t>(number).big
-                             : repeated.offsets<int32_t>(number).big;
+    copy.start +=
+        wide_index ? repeated.offsets<int64_t>(number).big : repeated.offsets<int32_t>(number).big;
     return copy;
   }
 };

@@ -14,9 +14,10 @@ void convert(const Converter<From, To> converter, const From* source, To* result
 
 void run(const CastPlan& plan, const Threads& threads) {
   visit_cast(plan, [&](auto converter, auto* source, auto* result) {
-    threads.for_ranges(plan.size, sizeof(*source) + sizeof(*result), [&](int64_t begin, int64_t end) {
-      convert(converter, source + begin, result + begin, end - begin);
-    });
+    threads.for_ranges(plan.size, sizeof(*source) + sizeof(*result),
+                       [&](int64_t begin, int64_t end) {
+                         convert(converter, source + begin, result + begin, end - begin);
+                       });
   });
 }
 

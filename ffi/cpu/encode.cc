@@ -74,7 +74,8 @@ class Segment {
     for (int first = 0, word = 0; first < elements_ && slot <= size; first += kWordBits, ++word) {
       for (uint64_t heads = heads_[word]; heads && slot <= size; heads &= heads - 1, ++slot) {
         const int bit = std::countr_zero(heads);
-        const int here = kMasked ? passed + std::popcount(valid_[word] & bits_below(bit)) : first + bit;
+        const int here =
+            kMasked ? passed + std::popcount(valid_[word] & bits_below(bit)) : first + bit;
         if (slot > 0) counts[slot - 1] = here - passed_at_head;
         passed_at_head = here;
         if (slot == size) continue;

@@ -57,7 +57,8 @@ std::vector<Shuffle> plan_shuffles(const RearrangePlan& plan) {
     }
     Shuffle& shuffle = shuffles.emplace_back(Shuffle{{}, low * unit, begin * unit});
     for (int i = begin, byte = 0; i < end; ++i) {
-      for (int k = 0; k < unit; ++k) shuffle.pattern[byte++] = uint8_t((source[i] - low) * unit + k);
+      for (int k = 0; k < unit; ++k)
+        shuffle.pattern[byte++] = uint8_t((source[i] - low) * unit + k);
     }
   }
   return shuffles;
@@ -123,13 +124,15 @@ class Rearranger {
     } else if (plan_.row_length == 0) {
       shuffle_tile(plan_, shuffles_, tile, out);
     } else {
-      visit_width(plan_.unit_bytes,
-                  [&]<class Unit>(Unit) { gather_rows(plan_, tile, reinterpret_cast<Unit*>(out)); });
+      visit_width(plan_.unit_bytes, [&]<class Unit>(Unit) {
+        gather_rows(plan_, tile, reinterpret_cast<Unit*>(out));
+      });
     }
   }
 
   void store(const std::byte* rearranged, Stretch place) const {
-    memcpy(plan_.result + place.start * plan_.unit_bytes, rearranged, place.size * plan_.unit_bytes);
+    memcpy(plan_.result + place.start * plan_.unit_bytes, rearranged,
+           place.size * plan_.unit_bytes);
   }
 
   void exchange(const Tile& tile) const {

@@ -44,7 +44,8 @@ struct Fold {
   JB_INLINE void apply_to_few(const T* tile, int first, Accumulator<T>* sums) const {
     Accumulator<T> few[kCount] = {};
     for (int next : next_terms) {
-      for (int k = 0; k < kCount; ++k) few[k] += to_accumulator(tile[first_terms[first + k] + next]);
+      for (int k = 0; k < kCount; ++k)
+        few[k] += to_accumulator(tile[first_terms[first + k] + next]);
     }
     std::copy_n(few, kCount, sums + first);
   }
@@ -100,8 +101,9 @@ void run(const SumCopiesPlan& plan, const Threads& threads) {
   if (plan.num_blocks == 0) return;
   const Fold fold(plan);
   visit_summand(plan.dtype, [&]<class T>(T) {
-    threads.for_each(plan.num_blocks, plan.source_bytes / plan.num_blocks,
-                     [&](int64_t block) { sum_block<T>(plan, fold, static_cast<uint32_t>(block)); });
+    threads.for_each(plan.num_blocks, plan.source_bytes / plan.num_blocks, [&](int64_t block) {
+      sum_block<T>(plan, fold, static_cast<uint32_t>(block));
+    });
     if (!plan.partials) return;
     threads.for_ranges(plan.result_size, plan.groups.count.divisor * sizeof(Accumulator<T>),
                        [&](int64_t begin, int64_t end) { sum_groups<T>(plan, begin, end); });

@@ -7,12 +7,14 @@
 namespace baracuda::cpu {
 
 template <class T>
-JB_INLINE void add_into(Accumulator<T>* __restrict sums, const T* __restrict terms, ptrdiff_t size) {
+JB_INLINE void add_into(Accumulator<T>* __restrict sums, const T* __restrict terms,
+                        ptrdiff_t size) {
   for (ptrdiff_t i = 0; i < size; ++i) sums[i] += to_accumulator(terms[i]);
 }
 
 template <class T>
-JB_INLINE void round_into(T* __restrict out, const Accumulator<T>* __restrict sums, ptrdiff_t size) {
+JB_INLINE void round_into(T* __restrict out, const Accumulator<T>* __restrict sums,
+                          ptrdiff_t size) {
   for (ptrdiff_t i = 0; i < size; ++i) out[i] = from_accumulator<T>(sums[i]);
 }
 

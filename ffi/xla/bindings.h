@@ -36,13 +36,18 @@ inline std::vector<Array> arrays_without_data(const ArrayTypes& types) {
 
 inline Call call_without_data(Platform platform, const ArrayTypes& operands,
                               const ArrayTypes& results, const Attributes& attributes) {
-  return {platform, false, arrays_without_data(operands), arrays_without_data(results),
+  return {platform,
+          false,
+          arrays_without_data(operands),
+          arrays_without_data(results),
           {attributes.begin(), attributes.end()}};
 }
 
 template <class Visit>
 void visit_target(std::string_view name, Visit&& visit) {
-  const auto matches = [&](const auto& target) { return name == target.name && (visit(target), true); };
+  const auto matches = [&](const auto& target) {
+    return name == target.name && (visit(target), true);
+  };
   require(std::apply([&](const auto&... all) { return (matches(all) || ...); }, kTargets),
           "there is no target named ", name);
 }
@@ -90,7 +95,7 @@ template <class Backend>
 nb::dict run_call(std::string_view name, const ArrayTypes& operands, const ArrayTypes& results,
                   const Attributes& attributes, const std::vector<HostBytes>& buffers,
                   const std::vector<size_t>& offsets, bool in_place, bool wide_index, int threads,
- bool prefill) {
+                  bool prefill) {
   Call call = call_without_data(Backend::kPlatform, operands, results, attributes);
   call.force_wide_index = wide_index;
   const size_t count = operands.size() + results.size();

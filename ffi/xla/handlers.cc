@@ -47,7 +47,8 @@ std::vector<int64_t> read_attribute(const ffi::Dictionary& attributes, std::stri
   if (attributes.contains<bool>(name)) return {*attributes.get<bool>(name)};
   if (attributes.contains<int64_t>(name)) return {*attributes.get<int64_t>(name)};
   const auto list = attributes.get<ffi::Span<const int64_t>>(name);
-  require(list.has_value(), "the attribute `", name, "` must be a bool, an int64 or an int64 array");
+  require(list.has_value(), "the attribute `", name,
+          "` must be a bool, an int64 or an int64 array");
   return {list->begin(), list->end()};
 }
 

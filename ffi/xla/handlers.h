@@ -35,12 +35,9 @@ ffi::Error handle(typename Backend::Resource resource, ffi::RemainingArgs operan
 template <class Backend, size_t kIndex>
 XLA_FFI_Error* handler(XLA_FFI_CallFrame* frame) {
   static const auto* bound =
-      Backend::finish(ffi::Ffi::Bind()
-                          .Ctx<typename Backend::Context>()
-                          .RemainingArgs()
-                          .RemainingRets()
-                          .Attrs(),
-                      handle<Backend, kIndex>)
+      Backend::finish(
+          ffi::Ffi::Bind().Ctx<typename Backend::Context>().RemainingArgs().RemainingRets().Attrs(),
+          handle<Backend, kIndex>)
           .release();
   return bound->Call(frame);
 }
