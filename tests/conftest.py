@@ -1,0 +1,84 @@
+"""Options and fixtures that run one suite on every platform.
+
+`-k cuda` selects the GPU's tests and `-k "not cuda"` the others.
+"""
+
+import os
+
+import jax
+import pytest
+
+import jax_baracuda as jb
+
+# Several processes share the GPU, so each takes memory as it needs it. The huge tests, which run
+# alone, need most of it.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.92")
+jax.config.update("jax_num_cpu_devices", 4)
+pytest.register_assert_rewrite("programs")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-cuda",
+        action="store_true",
+        help="fail the CUDA tests, instead of skipping them, without a GPU or CUDA kernels",
+    )
+    parser.addoption(
+        "--exhaustive",
+        action="store_true",
+        help="run only the tests that cast all 2^32 float32 values",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        return bool(item.get_closest_marker("exhaustive")) == config.getoption("--exhaustive")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+def why_cuda_is_missing():
+    if "cuda" not in jb.native_platforms():
+        return "this build has no CUDA kernels"
+    try:
+        jax.devices("cuda")
+    except RuntimeError:
+        return "JAX finds no GPU"
+    return None
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def platform(request):
+    """The platform's name. This changes no setting of JAX."""
+    if request.param == "cuda" and (reason := why_cuda_is_missing()):
+        (pytest.fail if request.config.getoption("--require-cuda") else pytest.skip)(reason)
+    return request.param
+
+
+@pytest.fixture
+def strict():
+    """Forbids implicit promotion, as a user of the library may."""
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        yield
+
+
+@pytest.fixture
+def device(platform, strict):
+    """Makes the platform's first device the default."""
+    first = jax.local_devices(backend=platform)[0]
+    with jax.default_device(first):
+        yield first
+
+
+@pytest.fixture
+def on_cpu(strict):
+    """For tests whose subject does not depend on the platform."""
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        yield
+
+
+@pytest.fixture(params=["native", "xla"])
+def implementation(request):
+    return request.param
