@@ -1,0 +1,1 @@
+"""Times every operation against a plain copy of the same bytes: `python -m benchmarks --help`."""

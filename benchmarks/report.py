@@ -1,0 +1,202 @@
+"""A run as Markdown, with columns aligned so that it also reads well in a terminal."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from benchmarks import targets
+from benchmarks.results import OPS, PEERS, Record, Results, ratio
+
+_CASE_HEADINGS = {
+    "flip": "input, axes",
+    "repeat": "input, repeats",
+    "repeat_grad": "input, repeats",
+    "cast": "input, to",
+    "unique_consecutive": "input, mean run, size",
+    "repeat_interleave": "input, mean count",
+    "repeat_interleave_grad": "input, mean count",
+    "unique": "input, distinct values",
+}
+_FLATTENED = "get the flattened input and write no padding, which favours them."
+_NOTES = {
+    "unique_consecutive": f"PyTorch and CUB {_FLATTENED} They count as peers only on one row "
+    "with less than half of the result padding.",
+    "repeat_interleave": "PyTorch gets the flattened input and writes no padding.",
+    "repeat_interleave_grad": "PyTorch reuses the indices of its forward pass.",
+    "unique": "PyTorch gets the flattened input and writes no padding, which favours it. It does "
+    "not count as a peer.",
+}
+_SLOWEST_SHOWN = 15
+
+Column = tuple[str, Callable[[Record], str]]
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if value >= 20 else f"{value:.1f}"
+
+
+def _percent(value: float | None) -> str:
+    return "" if value is None else f"{value:.0%}"
+
+
+def _factor(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Leaves out the columns that are empty. All but the first are aligned to the right."""
+    columns = [column for column in zip(headings, *rows, strict=True) if any(column[1:])]
+    padded = []
+    for number, (heading, *cells) in enumerate(columns):
+        width = max(3, *map(len, [heading, *cells]))
+        rule, pad = ("-" * (width - 1) + ":", str.rjust) if number else ("-" * width, str.ljust)
+        padded.append([pad(cell, width) for cell in (heading, rule, *cells)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*padded, strict=True))
+
+
+def _case_table(records: Sequence[Record], *columns: Column) -> str:
+    rows = [[cell(record) for _, cell in columns] for record in records]
+    return _table([heading for heading, _ in columns], rows)
+
+
+def _time_of(contender: str) -> Column:
+    return contender, lambda record: _number(record.time(contender))
+
+
+_NAME: Column = ("case", lambda record: f"{record.op} {record.label}")
+_OURS: list[Column] = [
+    ("limit", lambda record: _number(record.limit)),
+    ("native", lambda record: _number(record.time()) or "failed"),
+    ("share", lambda record: _percent(record.share())),
+]
+_PEERS = [_time_of(peer) for peer in PEERS]
+
+
+def _heading(results: Results) -> Iterator[str]:
+    versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
+    copies = " and ".join(
+        f"{v:,.1f} GB/s in {k}" for k, v in results.copy_gigabytes_per_second.items()
+    )
+    cuts = {0: "", 1: "\nEach case's longest axis is cut to a quarter."}.get(
+        results.cuts, f"\nEach case's longest axis is cut to a quarter {results.cuts} times over."
+    )
+    yield (
+        f"`{results.command}` on {results.device}, with {versions}.\n"
+        f"Figures are {results.clock} in microseconds. A copy moves {copies}.\n"
+        "The limit is the faster copy's time for a case's bytes, and a share is the limit over "
+        f"the time taken.{cuts}"
+    )
+
+
+def _tables(results: Results) -> Iterator[str]:
+    for op in OPS:
+        if records := results.section("tables", op):
+            yield f"## {op}"
+            label: Column = (_CASE_HEADINGS[op], lambda record: record.label)
+            yield _case_table(records, label, *_OURS, *_PEERS, _time_of("sort"))
+            if op in _NOTES and any(record.time("PyTorch") for record in records):
+                yield _NOTES[op]
+
+
+def _sweep(results: Results) -> Iterator[str]:
+    if not (records := results.section("sweep")):
+        return
+    yield f"## The sweep, with seed {results.seed}"
+    rows = []
+    for name, group in [*((op, results.section("sweep", op)) for op in OPS), ("all", records)]:
+        ours, xla = ([each.share(who) for each in group] for who in ("native", "XLA"))
+        xla = [share for share in xla if share]
+        figures = [
+            find(shares) for shares in (ours, xla) for find in (targets.median, targets.least)
+        ]
+        rows += [[name, str(len(group)), *map(_percent, figures)]] if group else []
+    yield _table(["operation", "cases", "median", "worst", "XLA's median", "XLA's worst"], rows)
+    slowest = sorted(records, key=lambda record: record.share() or 0)[:_SLOWEST_SHOWN]
+    yield _case_table(slowest, ("the slowest cases", _NAME[1]), *_OURS, *_PEERS)
+
+
+def _other_sections(results: Results) -> Iterator[str]:
+    if records := results.section("options"):
+        yield "## Options"
+        plain: Column = ("plain call's share", lambda r: _percent(results.base_of(r).share()))
+        yield _case_table(records, _NAME, *_OURS, plain)
+    if records := results.section("scaling"):
+        yield "## Ten times the input"
+        yield _case_table(
+            records,
+            _NAME,
+            *_OURS,
+            ("a tenth of it", lambda r: _number(results.base_of(r).time())),
+            ("ratio", lambda r: _factor(ratio(r.time(), results.base_of(r).time()))),
+        )
+    if records := results.section("fusion"):
+        yield "## A custom call does not fuse"
+        yield _case_table(
+            records,
+            ("case", lambda record: record.label),
+            *_OURS,
+            *map(_time_of, ['implementation="xla"', "plain JAX"]),
+            ("native over plain JAX", lambda r: _factor(ratio(r.time(), r.time("plain JAX")))),
+        )
+    if records := results.section("small"):
+        yield "## Small calls"
+        yield _case_table(
+            records,
+            _NAME,
+            *map(_time_of, ["eager", "eager jnp.flip", "compile", "compile plain JAX"]),
+            ("launches", lambda record: f"{record.launches:g}" if record.launches else ""),
+        )
+
+
+def _kernels(results: Results) -> Iterator[str]:
+    yield "## Plans and kernels"
+    lines = []
+    for record in results.records:
+        lines.append(f"- {record.op} {record.label}: {_percent(record.share())}")
+        lines += [f"  - `{plan}`" for plan in record.plans]
+        lines += [f"  - {time:.1f} `{name[:100]}`" for name, time in record.kernels.items()]
+    yield "\n".join(lines)
+
+
+def _summary(results: Results) -> Iterator[str]:
+    rows = []
+    for op in OPS:
+        if records := results.section("tables", op):
+            ours = [each.share() for each in records]
+            peer = [ratio(each.limit, each.best_peer_time()) for each in records]
+            shares = [f(each) for each in (ours, peer) for f in (targets.mean_share, targets.least)]
+            rows.append([op, str(len(records)), *map(_percent, shares)])
+    if rows:
+        yield "## Shares of the limit"
+        yield _table(["operation", "cases", "mean", "worst", "best peer's mean", "its worst"], rows)
+        yield "A mean is geometric, with each share capped at 100%."
+
+
+def _verdicts(results: Results) -> Iterator[str]:
+    rows = []
+    for verdict in targets.verdicts(results):
+        form = "{:.1%}" if verdict.is_share else "{:.3f}"
+        bound = f"≥ {verdict.bound:.0%}" if verdict.is_share else f"≤ {verdict.bound:g}"
+        if verdict.value is not None:
+            outcome = "met" if verdict.met else "MISSED"
+            rows.append([verdict.what, verdict.stage, form.format(verdict.value), bound, outcome])
+        else:
+            rows.append([verdict.what, verdict.stage, "", bound, "unknown"])
+    yield "## Targets"
+    yield _table(["figure", "target", "measured", "wanted", "verdict"], rows)
+    if results.cuts != (0 if results.on_gpu else 1):
+        yield "The targets are stated for other sizes than this run's."
+
+
+def _failures(results: Results) -> Iterator[str]:
+    lines = [
+        f"- {record.op} {record.label}, {name}: {error.splitlines()[0][:200]}"
+        for record in results.records
+        for name, error in record.errors.items()
+    ]
+    if lines:
+        yield from ("## Failures", "\n".join(lines))
+
+
+def markdown(results: Results, kernels: bool = False) -> str:
+    parts = [_heading, *[_kernels] * kernels, _tables, _sweep, _other_sections]
+    parts += [_summary, _verdicts, _failures]
+    return "\n\n".join(block for part in parts for block in part(results))

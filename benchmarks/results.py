@@ -1,0 +1,108 @@
+"""What a run measured, and its form as JSON. Times are in microseconds."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+OPS = (
+    "flip",
+    "repeat",
+    "repeat_grad",
+    "cast",
+    "unique_consecutive",
+    "repeat_interleave",
+    "repeat_interleave_grad",
+    "unique",
+)
+SECTIONS = ("tables", "sweep", "options", "scaling", "fusion", "small")
+PEERS = ("XLA", "PyTorch", "CUB")
+
+
+@dataclasses.dataclass
+class Record:
+    """One case. The library's own contender is named "native".
+
+    Attributes:
+        limit: The time that a copy of the same bytes takes.
+        base: The label of the case that this one is compared with.
+        flat_peers_count: Whether PyTorch and CUB do the same work as the library.
+        times: Each contender's time, if it gave the right result.
+        errors: Why the others have none.
+        plans: What the planner chose.
+        kernels: On a GPU, the time of each kernel that the library's call launched.
+    """
+
+    section: str
+    op: str
+    label: str
+    limit: float
+    base: str | None
+    flat_peers_count: bool
+    workspace_allowed: int
+    workspace: int | None = None
+    launches: float | None = None
+    times: dict[str, float] = dataclasses.field(default_factory=dict)
+    errors: dict[str, str] = dataclasses.field(default_factory=dict)
+    plans: list[str] = dataclasses.field(default_factory=list)
+    kernels: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    def time(self, contender: str = "native") -> float | None:
+        """A contender's time. "XLA" stands for the fastest of its variants."""
+        if contender != "XLA":
+            return self.times.get(contender)
+        return min((t for name, t in self.times.items() if name.startswith("XLA")), default=None)
+
+    def share(self, contender: str = "native") -> float | None:
+        return ratio(self.limit, self.time(contender))
+
+    def best_peer_time(self) -> float | None:
+        times = map(self.time, PEERS if self.flat_peers_count else ["XLA"])
+        return min(filter(None, times), default=None)
+
+
+@dataclasses.dataclass
+class Results:
+    """A run. `cuts` is how often each case's longest axis was cut to a quarter."""
+
+    command: str
+    device: str
+    on_gpu: bool
+    clock: str
+    versions: dict[str, str]
+    seed: int
+    cuts: int
+    copy_gigabytes_per_second: dict[str, float]
+    records: list[Record] = dataclasses.field(default_factory=list)
+
+    def section(self, name: str, op: str | None = None) -> list[Record]:
+        return [each for each in self.records if each.section == name and op in (None, each.op)]
+
+    def base_of(self, record: Record) -> Record:
+        return next(
+            r for r in reversed(self.records) if (r.op, r.label) == (record.op, record.base)
+        )
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(dataclasses.asdict(self), indent=1) + "\n")
+
+
+def ratio(numerator: float | None, denominator: float | None) -> float | None:
+    return numerator / denominator if numerator and denominator else None
+
+
+def load(paths: Sequence[Path]) -> Results:
+    """Reads saved runs as one. A case that several of them measured is taken from the last."""
+    records: dict[tuple[str, str, str], Record] = {}
+    runs = []
+    for path in paths:
+        try:
+            run = Results(**(fields := json.loads(path.read_text())))
+            for record in (Record(**each) for each in fields["records"]):
+                records[record.section, record.op, record.label] = record
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise ValueError(f"{path} is not a file that --json wrote: {error}") from error
+        runs.append(run)
+    if len({(run.device, run.cuts) for run in runs}) > 1:
+        raise ValueError("the files come from different devices or sizes: load them one by one")
+    return dataclasses.replace(runs[-1], records=list(records.values()))

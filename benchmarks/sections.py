@@ -1,0 +1,60 @@
+"""Which cases each section of the benchmark measures, and against which peers."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from benchmarks import fixed_cases, sweep
+from benchmarks.cases import Case
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A case in a section. `base` is the case that its time is compared with, if any."""
+
+    section: str
+    case: Case
+    peers: tuple[str, ...] = ()
+    base: Case | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.case.op} {self.case.label}"
+
+
+def _all_entries(section: str, seed: int, cuts: int) -> Iterator[Entry]:
+    def cut(case: Case) -> Case:
+        for _ in range(cuts):
+            case = case.scaled(1 / 4)
+        return case
+
+    match section:
+        case "tables":
+            peers = ("XLA", "PyTorch", "CUB")
+            yield from (Entry(section, cut(case), peers) for case in fixed_cases.TABLES)
+        case "sweep":
+            yield from (Entry(section, cut(case), ("XLA",)) for case in sweep.draw(seed))
+        case "options":
+            for case, plain in fixed_cases.OPTIONS:
+                yield Entry(section, cut(case), base=cut(plain))
+        case "scaling":
+            for case in map(cut, fixed_cases.SCALING):
+                yield Entry(section, case.scaled(10), base=case)
+        case "fusion":
+            yield from (Entry(section, cut(case)) for case in fixed_cases.FUSION)
+        case "small":
+            yield from (Entry(section, case) for case in fixed_cases.SMALL)
+
+
+def select(
+    sections: Sequence[str], ops: Sequence[str], match: str, peers: bool, seed: int, cuts: int
+) -> list[Entry]:
+    """The chosen entries, and the cases that they are compared with."""
+    chosen = [
+        entry if peers else dataclasses.replace(entry, peers=())
+        for section in sections
+        for entry in _all_entries(section, seed, cuts)
+        if entry.case.op in ops and match in entry.name
+    ]
+    present = {entry.case for entry in chosen}
+    bases = dict.fromkeys(each.base for each in chosen if each.base and each.base not in present)
+    return [Entry("base", case) for case in bases] + chosen

@@ -1,0 +1,153 @@
+"""The project's speed targets, and whether a run meets them."""
+
+import dataclasses
+import statistics
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal
+
+from benchmarks.results import OPS, Record, Results, ratio
+
+Stage = Literal["first", "final"]
+
+# Shares of the limit on a GPU: the first target's mean, and the final target's mean and worst.
+_SHARES = {
+    "flip": (0.85, 0.95, 0.85),
+    "repeat": (0.80, 0.92, 0.80),
+    "repeat_grad": (0.80, 0.93, 0.80),
+    "cast": (0.92, 0.97, 0.90),
+    "unique_consecutive": (0.60, 0.80, 0.65),
+    "repeat_interleave": (0.60, 0.85, 0.70),
+    "repeat_interleave_grad": (0.60, 0.85, 0.70),
+}
+_RUN_LENGTH = ("unique_consecutive", "repeat_interleave", "repeat_interleave_grad")
+_MOST_LAUNCHES = {"flip": 1, "repeat": 1, "cast": 1} | dict.fromkeys(_RUN_LENGTH, 3)
+_LEVEL = 1.05
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    """A share must reach its bound. Any other figure must stay within it."""
+
+    stage: Stage
+    what: str
+    value: float | None
+    bound: float
+    is_share: bool
+
+    @property
+    def met(self) -> bool | None:
+        """None where a case failed or a peer did not run."""
+        if self.value is None:
+            return None
+        return self.value >= self.bound if self.is_share else self.value <= self.bound
+
+
+def _over(reduce: Callable[[list[float]], float], values: Iterable[float | None]) -> float | None:
+    """A summary, unless a value is missing: leaving a failure out would flatter the rest."""
+    given = list(values)
+    known = [value for value in given if value is not None]
+    return reduce(known) if known and len(known) == len(given) else None
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    return _over(statistics.geometric_mean, values)
+
+
+def median(values: Iterable[float | None]) -> float | None:
+    return _over(statistics.median, values)
+
+
+def least(values: Iterable[float | None]) -> float | None:
+    return _over(min, values)
+
+
+def most(values: Iterable[float | None]) -> float | None:
+    return _over(max, values)
+
+
+def mean_share(shares: Iterable[float | None]) -> float | None:
+    return mean(share and min(share, 1.0) for share in shares)
+
+
+def _at_least(stage: Stage, what: str, share: float | None, bound: float) -> Verdict:
+    return Verdict(stage, what, share, bound, is_share=True)
+
+
+def _at_most(stage: Stage, what: str, value: float | None, bound: float) -> Verdict:
+    return Verdict(stage, what, value, bound, is_share=False)
+
+
+def _gpu_tables(op: str, records: list[Record]) -> Iterator[Verdict]:
+    if op == "unique":
+        ratios = [ratio(each.time(), each.time("sort")) for each in records]
+        yield _at_most("first", "unique: mean time over the sort's", mean(ratios), 1.4)
+        yield _at_most("final", "unique: worst time over the sort's", most(ratios), 1.2)
+    else:
+        first, final, worst = _SHARES[op]
+        share = mean_share(each.share() for each in records)
+        yield _at_least("first", f"{op}: mean share", share, first)
+        yield _at_least("final", f"{op}: mean share", share, final)
+        narrow = [r for r in records if op == "unique_consecutive" and r.label.startswith("u8")]
+        if others := [each.share() for each in records if each not in narrow]:
+            yield _at_least("final", f"{op}: worst share", least(others), worst)
+        if narrow:
+            share = least(each.share() for each in narrow)
+            yield _at_least("final", f"{op}: worst share, 1-byte keys", share, 0.50)
+    behind = most(ratio(each.time(), each.best_peer_time()) for each in records)
+    yield _at_most("final", f"{op}: worst time over the best peer's", behind, _LEVEL)
+
+
+def _cpu_tables(op: str, records: list[Record]) -> Iterator[Verdict]:
+    over_xla = mean(ratio(each.time(), each.time("XLA")) for each in records)
+    yield _at_most("first", f"{op}: mean time over XLA's", over_xla, _LEVEL)
+    over_best = mean(ratio(each.time(), each.best_peer_time()) for each in records)
+    bound = 0.5 if op in _RUN_LENGTH else _LEVEL
+    yield _at_most("final", f"{op}: mean time over the best peer's", over_best, bound)
+
+
+def _gpu_shares(results: Results) -> Iterator[Verdict]:
+    if shares := [each.share() for each in results.section("sweep")]:
+        yield _at_least("final", "sweep: median share", median(shares), 0.90)
+        yield _at_least("final", "sweep: worst share", least(shares), 0.60)
+    if shares := [each.share() for each in results.section("options", "flip")]:
+        yield _at_least("final", "flip in place: worst share", least(shares), 0.80)
+    encodings = results.section("options", "unique_consecutive")
+    for option in ("where", "return_index", "return_inverse"):
+        chosen = [each for each in encodings if each.label.endswith(option)]
+        if kept := [ratio(each.share(), results.base_of(each).share()) for each in chosen]:
+            yield _at_least(
+                "final", f"{option}: worst share over the plain call's", least(kept), 0.9
+            )
+
+
+def _overheads(results: Results) -> Iterator[Verdict]:
+    for each in results.section("small"):
+        if not each.op.endswith("_grad"):
+            eager = ratio(each.time("eager"), each.time("eager jnp.flip"))
+            yield _at_most("final", f"small {each.op}: eager time over jnp.flip's", eager, 1.5)
+        compiling = ratio(each.time("compile"), each.time("compile plain JAX"))
+        yield _at_most("final", f"small {each.op}: compile time over plain JAX's", compiling, 1)
+        if results.on_gpu and each.op in _MOST_LAUNCHES:
+            bound = _MOST_LAUNCHES[each.op]
+            yield _at_most("final", f"small {each.op}: launches", each.launches, bound)
+    if results.records:
+        used = most(
+            None if each.workspace is None else each.workspace / each.workspace_allowed
+            for each in results.records
+        )
+        yield _at_most("final", "largest workspace over its allowance", used, 1)
+    for each in results.section("scaling"):
+        growth = ratio(each.time(), results.base_of(each).time())
+        yield _at_most("final", f"{each.op}: time for ten times the input", growth, 10)
+
+
+def verdicts(results: Results) -> list[Verdict]:
+    """One for each target that the run's sections bear on, the first targets first."""
+    found: list[Verdict] = []
+    for op in OPS:
+        if records := results.section("tables", op):
+            found += (_gpu_tables if results.on_gpu else _cpu_tables)(op, records)
+    if results.on_gpu:
+        found += _gpu_shares(results)
+    found += _overheads(results)
+    return sorted(found, key=lambda verdict: verdict.stage == "final")
