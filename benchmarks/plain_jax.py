@@ -95,8 +95,8 @@ def decode_by_differences(size: int, x: Array, counts: Array) -> Array:
     def decode_row(row: Array, counts: Array) -> Array:
         bits = lax.bitcast_convert_type(row, f"u{row.dtype.itemsize}")
         starts = jnp.pad(counts.cumsum(dtype=np.int32), (1, 0))
-        steps = jnp.zeros(size, bits.dtype).at[starts]
-        steps = steps.add(jnp.diff(jnp.pad(bits, 1)), mode="drop", indices_are_sorted=True)
+        places = jnp.zeros(size, bits.dtype).at[starts]
+        steps = places.add(jnp.diff(jnp.pad(bits, 1)), mode="drop", indices_are_sorted=True)
         return lax.bitcast_convert_type(steps.cumsum(dtype=bits.dtype), row.dtype)
 
     return jax.vmap(decode_row)(x, counts)

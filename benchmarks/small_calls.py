@@ -34,7 +34,7 @@ def eager_times(case: Case, inputs: tuple[Array, ...]) -> dict[str, float]:
 
 def compile_times(case: Case, inputs: tuple[Array, ...]) -> dict[str, float]:
     """From tracing to an executable, with JAX's caches empty."""
-    functions = {
+    functions: dict[str, Callable] = {
         "compile": partial(case.call, "native"),
         "compile plain JAX": next(iter(case.xla_peers().values())),
     }
