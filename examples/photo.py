@@ -1,0 +1,123 @@
+"""Casts, mirrors, tiles, differentiates and run-length encodes a photograph, in jitted code.
+
+Each result is checked against `jax.numpy` and timed beside it, and the pictures go in one file.
+"""
+
+import argparse
+import functools
+import re
+import statistics
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import skimage.data
+from PIL import Image
+
+import jax_baracuda as jb
+
+COPIES = (2, 2, 1)
+
+
+def to_bfloat16(photo: jax.Array) -> jax.Array:
+    return jb.cast(photo, jnp.bfloat16)
+
+
+def wallpaper(pixels: jax.Array) -> jax.Array:
+    return jb.repeat(jb.flip(pixels, axis=1), COPIES)
+
+
+def spotlit_energy(make_wallpaper: Callable, pixels: jax.Array) -> jax.Array:
+    """Half the wallpaper's squared brightness, under a spotlight on its first tile."""
+    wall = make_wallpaper(pixels).astype(jnp.float32)
+    y, x = (jnp.linspace(-1, 3, length, dtype=jnp.float32) for length in wall.shape[:2])
+    light = jnp.exp(-2 * (y[:, None, None] ** 2 + x[None, :, None] ** 2))
+    return (light * wall**2).sum() / 2
+
+
+def encode(mask: jax.Array) -> tuple[jax.Array, ...]:
+    """Each row's runs: their values, their lengths and their number."""
+    return tuple(jb.unique_consecutive(mask))
+
+
+def decode(values: jax.Array, counts: jax.Array) -> jax.Array:
+    return jb.repeat_interleave(values, counts, axis=1, size=values.shape[1])
+
+
+def plain_wallpaper(pixels: jax.Array) -> jax.Array:
+    return jnp.tile(jnp.flip(pixels, axis=1), COPIES)
+
+
+@jax.vmap
+def plain_encode(row: jax.Array) -> tuple[jax.Array, ...]:
+    heads = jnp.concatenate([jnp.array([True]), row[1:] != row[:-1]])
+    starts = jnp.flatnonzero(heads, size=row.size + 1, fill_value=row.size)
+    return row.at[starts[:-1]].get(mode="fill", fill_value=False), jnp.diff(starts), heads.sum()
+
+
+@jax.vmap
+def plain_decode(values: jax.Array, counts: jax.Array) -> jax.Array:
+    return jnp.repeat(values, counts, total_repeat_length=values.size)
+
+
+def microseconds(program: Callable, *inputs: jax.Array) -> float:
+    times = timeit.repeat(lambda: jax.block_until_ready(program(*inputs)), number=1, repeat=15)
+    return 1e6 * statistics.median(times)
+
+
+def compare(name: str, ours: Callable, plain: Callable, *inputs: jax.Array, rtol: float = 0) -> Any:
+    """Checks and times one step, prints its line, and returns its result."""
+    programs = [jax.jit(function).lower(*inputs).compile() for function in (ours, plain)]
+    result, expected = (program(*inputs) for program in programs)
+    for got, wanted in zip(jax.tree.leaves(result), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(np.float32(got), np.float32(wanted), rtol, err_msg=name)
+    targets = re.findall(r'custom_call_target="(jax_baracuda_\w+)"', programs[0].as_text() or "")
+    times = "".join(f"{microseconds(program, *inputs):11,.0f} us" for program in programs)
+    print(f"{name:18}{times}   {', '.join(dict.fromkeys(targets)) or 'none: plain XLA'}")
+    return result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("image", nargs="?", help="by default, scikit-image's cup of coffee")
+    parser.add_argument("--output", default="photo.png", help="where the pictures go")
+    options = parser.parse_args()
+    try:
+        image = Image.open(options.image).convert("RGB") if options.image else skimage.data.coffee()
+    except OSError as error:
+        parser.error(f"cannot read the image: {error}")
+    photo = jnp.asarray(np.asarray(image))
+    height, width, _ = photo.shape
+    device = photo.devices().pop().device_kind
+
+    print(f"{width} x {height} pixels on {device}, checked against jax.numpy.\n")
+    print(f"{'step':18}{'jax-baracuda':>14}{'plain JAX':>14}   FFI targets")
+    pixels = compare("cast to bfloat16", to_bfloat16, lambda x: x.astype(jnp.bfloat16), photo)
+    wall = compare("mirror and tile", wallpaper, plain_wallpaper, pixels)
+    gradients = [
+        jax.grad(functools.partial(spotlit_energy, f)) for f in (wallpaper, plain_wallpaper)
+    ]
+    # jnp.tile's gradient may round after each addition, where ours rounds once.
+    gradient = compare("gradient", gradients[0], gradients[1], pixels, rtol=2**-5)
+    mask = photo.sum(axis=2, dtype=jnp.int32) > 3 * 110
+    values, counts, num_runs = compare("encode a mask", encode, plain_encode, mask)
+    decoded = compare("decode it", decode, plain_decode, values, counts)
+    np.testing.assert_array_equal(decoded, mask)
+
+    panels = [photo, wall[::2, ::2], gradient, 255 * np.dstack([decoded] * 3)]
+    tiles = [np.float32(panel).clip(0, 255).astype(np.uint8) for panel in panels]
+    try:
+        Image.fromarray(np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])).save(
+            options.output
+        )
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot write the picture: {error}")
+    print(f"\nThe mask's {mask.size:,} pixels make {int(num_runs.sum()):,} runs.")
+    print(f"{options.output} shows the photograph, its wallpaper, the gradient and the mask.")
+
+
+if __name__ == "__main__":
+    main()
