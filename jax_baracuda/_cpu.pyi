@@ -1,0 +1,32 @@
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import CapsuleType
+
+# Each array's dtype, by NumPy's name, and its shape.
+_ArrayTypes: TypeAlias = Sequence[tuple[str, Sequence[int]]]
+_Attributes: TypeAlias = Mapping[str, Sequence[int]]
+
+version: str
+jaxlib_version: str
+
+def handlers() -> dict[str, CapsuleType]: ...
+def plan(
+    target: str, operands: _ArrayTypes, results: _ArrayTypes, attributes: _Attributes, /
+) -> dict[str, Any]: ...
+def run(
+    target: str,
+    operands: _ArrayTypes,
+    results: _ArrayTypes,
+    attributes: _Attributes,
+    buffers: Sequence[NDArray[np.uint8]],
+    offsets: Sequence[int],
+    in_place: bool,
+    wide_index: bool,
+    threads: int,
+    prefill: bool,
+    /,
+) -> dict[str, Any]: ...
+def processor_has_avx2() -> bool: ...
