@@ -56,7 +56,7 @@ int lanes_for(int64_t columns, int64_t max_lanes) {
   const int64_t fewest = ceil_div(columns, max_lanes);
   for (int64_t parts = fewest; parts <= 2 * fewest; parts += ceil_div<int64_t>(fewest, 4)) {
     const int64_t lanes = ceil_div(columns, parts);
-    const double use = double(columns) / double(parts) * double(kShareThreads / lanes);
+    const double use = double(columns) / double(parts) * double(kCudaThreads / lanes);
     if (use > 1.1 * best_use) {
       best = static_cast<int>(lanes);
       best_use = use;
@@ -72,7 +72,7 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
   const int64_t slice_bytes = plan.features * width;
   const bool is_narrow = slice_bytes < kMinDirectSliceBytes;
   partition.cut_counts(is_narrow ? chunk_runs_for(sum_bytes) : kMaxChunkRuns);
-  partition.chunk_starts = workspace.take<int32_t>(partition.table_bytes());
+  partition.chunk_table = workspace.take<int32_t>(partition.table_bytes());
 
   const int64_t boundary_bytes = 2 * sum_bytes + int64_t{sizeof(Crossing)};
   const int64_t max_pieces = 1 + workspace.left() / partition.rows / boundary_bytes;
@@ -81,7 +81,7 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
           " bytes is too small; it should be 2% of the operand");
 
   // An odd number of slices for each thread spreads the threads over shared memory's banks.
-  const int64_t staged_slots = kShareThreads / plan.features * (least(128 / width, 64) - 1);
+  const int64_t staged_slots = kCudaThreads / plan.features * (least(128 / width, 64) - 1);
   plan.staged = is_narrow && staged_slots >= min_slots;
   plan.vector_size = 1;
   int64_t slots = staged_slots;
@@ -89,15 +89,15 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
     plan.lanes = static_cast<int>(plan.features);
   } else {
     const int alignment = common_alignment(slice_bytes, plan.source, plan.result);
-    // More than eight sums for each thread would spill.
-    const int vector_bytes = least(kVectorBytes, 8 * width);
-    if (alignment >= vector_bytes) plan.vector_size = vector_bytes / width;
+    if (alignment >= segment_vector_size(width) * width)
+      plan.vector_size = segment_vector_size(width);
     const int thread_bytes = plan.vector_size * width;
     plan.lanes = lanes_for(plan.features / plan.vector_size, least(512 / thread_bytes, 128));
-    slots = kShareThreads / plan.lanes * (kDirectThreadBytes / thread_bytes);
+    slots = kCudaThreads / plan.lanes * (kDirectThreadBytes / thread_bytes);
     // Making the pieces equal never adds one.
     slots = std::clamp<int64_t>(slots, min_slots, kMaxPieceSlots);
   }
+  plan.by_groups = Divider(kCudaThreads / plan.lanes);
   partition.cut_slots(slots, kMaxShareRows);
 
   plan.num_boundaries = partition.rows * (partition.num_pieces - 1);
@@ -115,7 +115,7 @@ void plan_cpu_sums(SumSegmentsPlan& plan, Workspace& workspace) {
   const int64_t runs = slots * partition.runs / most(partition.size, 1);
   partition.cut_counts(std::clamp(runs, 2 * kMinChunkRuns, kCpuChunkRuns));
   partition.cut_slots(kMaxInt32, slots / most(partition.size, 1));
-  partition.chunk_starts = workspace.take<int32_t>(partition.table_bytes());
+  partition.chunk_table = workspace.take<int32_t>(partition.table_bytes());
 }
 
 }  // namespace
@@ -153,7 +153,7 @@ Planned<DecodePlan> plan_decode(const Call& call) {
     partition.cut_counts(kCpuChunkRuns);
     partition.cut_slots(slots, kMaxInt32);
   }
-  partition.chunk_starts = workspace.take<int32_t>(partition.table_bytes());
+  partition.chunk_table = workspace.take<int32_t>(partition.table_bytes());
   plan.num_blocks = check_block_count(partition.num_shares * plan.num_parts.divisor);
   summary.kernel = plan.has_narrow_slices() ? "expand_narrow_slices" : "expand_wide_slices";
   return {plan, summary};

@@ -7,10 +7,9 @@
 namespace baracuda {
 
 // What a CUDA block of either operation can hold.
-inline constexpr int kShareThreads = 256;
-inline constexpr int kMaxChunkRuns = 8 * kShareThreads;
-inline constexpr int kMaxPieceSlots = 64 * kShareThreads;
-inline constexpr int kMaxShareRows = kShareThreads;
+inline constexpr int kMaxChunkRuns = 8 * kCudaThreads;
+inline constexpr int kMaxPieceSlots = 64 * kCudaThreads;
+inline constexpr int kMaxShareRows = kCudaThreads;
 // The sums that a CPU task keeps on its stack.
 inline constexpr int kCpuPartFeatures = 1024;
 
@@ -42,6 +41,9 @@ struct Crossing {
   int pieces;
 };
 
+// The features that a CUDA thread loads at once. More than eight sums for each would spill.
+constexpr int segment_vector_size(int width) { return least(kVectorBytes / width, 8); }
+
 struct SumSegmentsPlan {
   Partition partition;
   // A complex number is two elements.
@@ -56,7 +58,7 @@ struct SumSegmentsPlan {
   // A block takes one part of the features: `lanes` threads with `vector_size` elements each.
   int vector_size;
   int lanes;
-  Divider by_lanes, num_parts;
+  Divider by_lanes, by_groups, num_parts;
   uint32_t num_blocks;
 
   // On CUDA, a run that crosses from piece to piece is added up in a second pass. These have an
@@ -65,6 +67,10 @@ struct SumSegmentsPlan {
   Crossing* crossings;
   std::byte* sums_before;
   std::byte* sums_after;
+
+  JB_INLINE int64_t boundary_after(const Share& share) const {
+    return share.row * (partition.num_pieces - 1) + share.piece;
+  }
 };
 
 // cotangent, counts -> result, workspace, with the attribute `features`.

@@ -5,8 +5,6 @@
 namespace baracuda {
 namespace {
 
-// A CUDA block keeps a table of its rows in shared memory.
-constexpr int64_t kMaxRowsPerTile = 1024;
 // A packed tile writes all of its rows' slots, up to this many for each element it can hold.
 constexpr int64_t kMaxSlotsPerElement = 2;
 

@@ -18,6 +18,9 @@ inline constexpr int kCpuEncodeTileElements = 32 * 1024;
 // A CUDA tile's positions count from a multiple of this, where keys and mask are both aligned.
 inline constexpr int kEncodeAlignment = 16;
 
+// A CUDA block keeps a table of its rows in shared memory.
+inline constexpr int64_t kMaxRowsPerTile = 1024;
+
 // What some consecutive elements of a row hold.
 struct Progress {
   int runs;

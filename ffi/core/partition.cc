@@ -41,7 +41,7 @@ Expansion check_expansion(const Call& call, const Array& compact, const Array& e
   partition.rows = product(batch);
   partition.runs = static_cast<int>(runs);
   partition.size = static_cast<int>(size);
-  partition.by_runs = Divider(runs);
+  partition.by_row_items = Divider(runs + 1);
   partition.counts = {counts.data, width_of(counts.dtype), is_signed_integer(counts.dtype), shared};
   return {partition, batch, product(features)};
 }

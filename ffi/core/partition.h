@@ -29,6 +29,13 @@ struct Counts {
   }
 };
 
+// A chunk of a row's counts, and the slots from its start to the next one's. The last includes the
+// padding.
+struct Chunk {
+  int number;
+  int start, end;
+};
+
 // What one block does. With several rows, it has all of their runs and slots.
 struct Share {
   int64_t row;
@@ -50,17 +57,18 @@ struct Partition {
   int rows_per_block;
   int chunk_runs, num_chunks;
   int piece_slots, num_pieces;
-  Divider by_runs, by_piece_slots;
+  // A row has an item for each run, and one for its padding.
+  Divider by_row_items, by_piece_slots;
   // Blocks for each row, or for each group of rows.
   Divider num_steps;
   int64_t num_shares;
   // [table_rows(), num_chunks], if there are several chunks.
-  int32_t* chunk_starts;
+  int32_t* chunk_table;
 
   JB_INLINE int64_t table_rows() const { return num_chunks == 1 ? 0 : counts.shared ? 1 : rows; }
   JB_INLINE int64_t first_count(int64_t row) const { return counts.shared ? 0 : row * runs; }
   JB_INLINE int32_t* table_of(int64_t row) const {
-    return chunk_starts + (counts.shared ? 0 : row * num_chunks);
+    return chunk_table + (counts.shared ? 0 : row * num_chunks);
   }
 
   // The end of a row belongs to the last piece.
@@ -69,24 +77,35 @@ struct Partition {
   }
 
   // The first step of a chunk. A step belongs to the last chunk whose first step is not after it.
-  JB_INLINE uint32_t first_step(int64_t row, int chunk) const {
-    return chunk + piece_of(table_of(row)[chunk]);
+  JB_INLINE uint32_t first_step(int chunk, int start) const { return chunk + piece_of(start); }
+
+  JB_INLINE Chunk chunk(const int32_t* starts, int number) const {
+    return {number, number > 0 ? starts[number] : 0,
+            number + 1 < num_chunks ? starts[number + 1] : size};
   }
 
-  JB_INLINE Share share(int64_t row, uint32_t step, int chunk) const {
+  JB_INLINE Share share(int64_t row, uint32_t step, Chunk chunk) const {
     Share share;
     share.row = row;
     share.rows = static_cast<int>(least<int64_t>(rows_per_block, rows - row));
-    share.first_run = chunk * chunk_runs;
+    share.first_run = chunk.number * chunk_runs;
     share.runs = least(chunk_runs, runs - share.first_run);
-    share.piece = static_cast<int>(step) - chunk;
-    share.chunk_start = chunk > 0 ? table_of(row)[chunk] : 0;
-    // The last chunk includes the padding.
-    const int chunk_end = chunk + 1 < num_chunks ? table_of(row)[chunk + 1] : size;
+    share.piece = static_cast<int>(step) - chunk.number;
+    share.chunk_start = chunk.start;
     const int piece_start = share.piece * piece_slots;
-    share.begin = most(piece_start, share.chunk_start);
-    share.end = piece_start + least(piece_slots, chunk_end - piece_start);
+    share.begin = most(piece_start, chunk.start);
+    share.end = piece_start + least(piece_slots, chunk.end - piece_start);
     return share;
+  }
+
+  JB_INLINE int slots_of(const Share& share) const {
+    return share.rows * (share.end - share.begin);
+  }
+
+  // The most slots in a share, and the most runs and paddings that have any of them.
+  int max_slots() const { return rows_per_block * piece_slots; }
+  int max_segments() const {
+    return least(rows_per_block * (least(runs, chunk_runs) + 1), max_slots());
   }
 
   int64_t table_bytes() const { return table_rows() * num_chunks * int64_t{sizeof(int32_t)}; }

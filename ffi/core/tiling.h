@@ -48,28 +48,33 @@ class TileMap {
   // Takes the innermost axis first. Negative strides start from their far end.
   explicit TileMap(std::span<const StridedAxis> axes);
 
-  bool is_identity() const { return num_terms_ == 0 && inner_stride_ == 1; }
+  JB_INLINE bool is_identity() const { return num_terms_ == 0 && inner_stride_ == 1; }
   int inner_stride() const { return static_cast<int>(inner_stride_); }
 
-  // A position outside the tile gives an arbitrary offset.
-  template <int kCount>
-  JB_INLINE void apply(const int (&position)[kCount], const float (&as_float)[kCount],
+  // Maps the positions `first + distance(i)`, and adds `extra` to each offset. A position outside
+  // the tile gives an arbitrary one.
+  template <int kCount, class Distance>
+  JB_INLINE void apply(int first, Distance distance, uint32_t extra,
                        uint32_t (&offset)[kCount]) const {
+    float position[kCount];
     JB_UNROLL
-    for (int i = 0; i < kCount; ++i) offset[i] = origin_ + position[i] * inner_stride_;
+    for (int i = 0; i < kCount; ++i) {
+      offset[i] = origin_ + extra + first * inner_stride_ + distance(i) * inner_stride_;
+      position[i] = static_cast<float>(first) + static_cast<float>(distance(i));
+    }
     JB_NO_UNROLL
     for (int d = 0; d < num_terms_; ++d) {
       const Term term = terms_[d];
       JB_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        offset[i] += biased_quotient(as_float[i], term.reciprocal) * term.factor;
+        offset[i] += biased_quotient(position[i], term.reciprocal) * term.factor;
       }
     }
   }
 
   JB_INLINE uint32_t operator()(int position) const {
     uint32_t offset[1];
-    apply({position}, {static_cast<float>(position)}, offset);
+    apply(position, [](int) { return 0; }, 0, offset);
     return offset[0];
   }
 

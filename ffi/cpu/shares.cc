@@ -31,7 +31,7 @@ void find_chunk_starts(const Partition& partition, const Threads& threads) {
     visit_counts(partition, i / chunks, first_run, [&](auto* counts) {
       for (int k = 0; k < runs; ++k) total += partition.counts.clamp(counts[k], size);
     });
-    partition.chunk_starts[i] = static_cast<int32_t>(least<uint64_t>(total, size));
+    partition.chunk_table[i] = static_cast<int32_t>(least<uint64_t>(total, size));
   });
   threads.for_each(rows, chunks * sizeof(int32_t), [&](int64_t row) {
     uint32_t start = 0;
@@ -44,12 +44,13 @@ void find_chunk_starts(const Partition& partition, const Threads& threads) {
 Share find_share(const Partition& partition, uint32_t number) {
   const uint32_t step = partition.num_steps.take_digit(number);
   const int64_t row = int64_t{number} * partition.rows_per_block;
+  const int32_t* starts = partition.table_of(row);
   int low = 0, high = partition.num_chunks;
   while (high - low > 1) {
     const int middle = low + (high - low) / 2;
-    (partition.first_step(row, middle) <= step ? low : high) = middle;
+    (partition.first_step(middle, starts[middle]) <= step ? low : high) = middle;
   }
-  return partition.share(row, step, low);
+  return partition.share(row, step, partition.chunk(starts, low));
 }
 
 }  // namespace baracuda::cpu

@@ -1,0 +1,179 @@
+// unique_consecutive on CUDA, in one pass over the keys.
+//
+// A block finds the heads of a tile's runs and lists them in shared memory. Neighbouring threads
+// then write neighbouring slots, so the stores are coalesced however the runs fall.
+
+#include "cuda/look_back.cuh"
+#include "cuda/run_heads.cuh"
+
+namespace baracuda::cuda {
+namespace {
+
+// The results from one slot on.
+template <class Key>
+struct SlotWriter {
+  Key* values;
+  int32_t *counts, *index;
+
+  JB_DEVICE SlotWriter(const EncodePlan& plan, int64_t first)
+      : values(reinterpret_cast<Key*>(plan.values) + first),
+        counts(plan.counts + first),
+        index(plan.index ? plan.index + first : nullptr) {}
+};
+
+template <class Key>
+JB_DEVICE void pad(const EncodePlan& plan, int64_t row, Slots slots) {
+  const int count = slots.end - slots.begin;
+  if (count == 0) return;
+  const SlotWriter<Key> out(plan, row * plan.size + slots.begin);
+  fill_span(out.values, count, load<Key>(plan.fill.of_row(row)));
+  fill_span(out.counts, count, 0);
+  if (out.index) fill_span(out.index, count, plan.length);
+}
+
+template <class Key, bool kMasked>
+__global__ void __launch_bounds__(kThreads, 6)
+    encode_chained_tiles(const __grid_constant__ EncodePlan plan) {
+  using Heads = RunHeads<Key, kMasked>;
+  __shared__ typename Heads::Storage storage;
+  __shared__ Progress own;
+
+  if (blockIdx.x >= plan.num_tiles) {
+    uint32_t row = blockIdx.x - plan.num_tiles;
+    const uint32_t padder = plan.padders_per_row.take_digit(row);
+    return pad<Key>(plan, row, plan.padding_beyond_length(padder));
+  }
+  const uint32_t tile = plan.workspace ? take_ticket(plan.workspace) : blockIdx.x;
+  uint32_t row = tile;
+  const int predecessors = plan.tiles_per_row.take_digit(row);
+  const int column = predecessors * plan.tile_length;
+  const int elements = least(plan.tile_length, plan.length - column);
+  const bool ends_row = column + elements == plan.length;
+  const int64_t start = int64_t{row} * plan.length + column;
+
+  const Heads heads(plan, storage, start, column, elements);
+  heads.with_progress([&](Progress progress) {
+    own = progress;
+    if (ends_row) return;
+    publish(plan.workspace + 1 + tile,
+            predecessors > 0 ? TileStatus::kOfTile : TileStatus::kOfRowSoFar, progress);
+  });
+  heads.list(0);
+  Progress before = {0, 0};
+  if (predecessors > 0) {
+    before = look_back(plan.workspace + 1 + tile, predecessors);
+  } else {
+    __syncthreads();
+  }
+
+  // A run that is open at the end of a tile gets its count from the tile in which it ends.
+  const SlotWriter<Key> out(plan, int64_t{row} * plan.size + before.runs);
+  if (thread_index() == 0) {
+    if (ends_row) {
+      plan.num_runs[row] = before.runs + own.runs;
+    } else if (predecessors > 0) {
+      publish(plan.workspace + 1 + tile, TileStatus::kOfRowSoFar, before.then(own));
+    }
+    if ((own.runs > 0 || ends_row) && 0 < before.runs && before.runs <= plan.size) {
+      out.counts[-1] = before.tail + heads.passed(0);
+    }
+  }
+  const int kept = least(heads.count(), plan.size - before.runs);
+  const int closed = heads.count() - !ends_row;
+  const int first = (thread_index() - before.runs % kWarpSize) & (kThreads - 1);
+  for (int round = 0; round < kept; round += Heads::kRoundHeads) {
+    if (round > 0) {
+      __syncthreads();
+      heads.list(round);
+      __syncthreads();
+    }
+    for (int i = first; i < least(kept - round, Heads::kRoundHeads); i += kThreads) {
+      const int position = heads.position(i), rank = round + i;
+      out.values[rank] = heads.key(position);
+      if (rank < closed) out.counts[rank] = heads.passed(i + 1) - heads.passed(i);
+      if (out.index) out.index[rank] = column + (position - heads.begin());
+    }
+  }
+  pad<Key>(plan, row, plan.padding_of_tile(column, elements, before.runs, heads.count()));
+
+  if (!plan.inverse) return;
+  int32_t* inverse = plan.inverse + start;
+  heads.for_each_element(
+      [&](int i, int rank) { inverse[i] = least(before.runs + rank, plan.size); },
+      [&](int i) { inverse[i] = plan.size; });
+}
+
+template <class Key, bool kMasked>
+__global__ void __launch_bounds__(kThreads, 5)
+    encode_packed_rows(const __grid_constant__ EncodePlan plan) {
+  using Heads = RunHeads<Key, kMasked>;
+  __shared__ typename Heads::Storage storage;
+  __shared__ uint16_t row_ranks[kMaxRowsPerTile + 1];
+
+  const int64_t first_row = int64_t{blockIdx.x} * plan.rows_per_tile;
+  const int rows = static_cast<int>(least(plan.rows - first_row, plan.rows_per_tile));
+  const Heads heads(plan, storage, first_row * plan.length, 0, rows * plan.length);
+  heads.with_row_ranks(plan, [&](int row, int rank) { row_ranks[row] = rank; });
+  if (thread_index() == 0) row_ranks[rows] = heads.count();
+
+  const SlotWriter<Key> out(plan, first_row * plan.size);
+  const Key* fills = reinterpret_cast<const Key*>(plan.fill.of_row(first_row));
+  const Key first_fill = fills[0];
+  // Each round writes the slots up to that of the next round's first head, padding included.
+  for (int round = 0, slot = thread_index();; round += Heads::kRoundHeads) {
+    heads.list(round);
+    __syncthreads();
+    const int next_round = round + Heads::kRoundHeads;
+    int end = rows * plan.size;
+    if (next_round < heads.count()) {
+      const int row = plan.by_length.divide(heads.position(Heads::kRoundHeads) - heads.begin());
+      end = row * plan.size + least(next_round - row_ranks[row], plan.size);
+    }
+    for (; slot < end; slot += kThreads) {
+      uint32_t row = slot;
+      const int column = plan.by_size.take_digit(row);
+      const int rank = row_ranks[row] + column, i = rank - round;
+      Key value = plan.fill.row_stride ? fills[row] : first_fill;
+      int count = 0, index = plan.length;
+      if (rank < row_ranks[row + 1]) {
+        value = heads.key(heads.position(i));
+        count = heads.passed(i + 1) - heads.passed(i);
+        index = heads.position(i) - heads.begin() - row * plan.length;
+      }
+      out.values[slot] = value;
+      out.counts[slot] = count;
+      if (out.index) out.index[slot] = index;
+    }
+    if (next_round >= heads.count()) break;
+    __syncthreads();
+  }
+  for (int row = thread_index(); row < rows; row += kThreads) {
+    plan.num_runs[first_row + row] = row_ranks[row + 1] - row_ranks[row];
+  }
+
+  if (!plan.inverse) return;
+  int32_t* inverse = plan.inverse + first_row * plan.length;
+  heads.for_each_element(
+      [&](int i, int rank) {
+        inverse[i] = least(rank - row_ranks[plan.by_length.divide(i)], plan.size);
+      },
+      [&](int i) { inverse[i] = plan.size; });
+}
+
+}  // namespace
+
+void run(const EncodePlan& plan, cudaStream_t stream) {
+  if (plan.workspace) {
+    const size_t bytes = (size_t{1} + plan.num_tiles) * sizeof(uint64_t);
+    check(cudaMemsetAsync(plan.workspace, 0, bytes, stream));
+  }
+  visit_width<8>(plan.fill.width, [&]<class Key>(Key) {
+    visit_flag(plan.where != nullptr, [&]<bool kMasked>(std::bool_constant<kMasked>) {
+      launch(plan.rows_per_tile > 0 ? encode_packed_rows<Key, kMasked>
+                                    : encode_chained_tiles<Key, kMasked>,
+             int64_t{plan.num_tiles} + plan.num_padders, 0, stream, plan);
+    });
+  });
+}
+
+}  // namespace baracuda::cuda

@@ -1,0 +1,107 @@
+// flip and repeat on CUDA.
+//
+// A block copies a tile to shared memory, rearranges it there, and writes it to each place in its
+// group of copies. Global memory sees only long runs of aligned vectors, whatever the shape, and
+// the source is read once for many copies.
+
+#include "cuda/spans.cuh"
+
+namespace baracuda::cuda {
+namespace {
+
+// Neighbouring threads make neighbouring words, which keeps them on different banks.
+template <class Unit>
+JB_DEVICE void gather(const RearrangePlan& plan, const Tile& tile, const std::byte* staged,
+                      std::byte* out) {
+  constexpr int kPerWord = most<int>(4 / sizeof(Unit), 1);
+  constexpr int kWords = sizeof(Unit) > 4 ? 2 : 4;
+  constexpr int kStride = kThreads * kPerWord;
+  const Unit* source = reinterpret_cast<const Unit*>(staged);
+  const uint32_t correction = plan.map_correction(tile), last = tile.small.size - 1;
+
+  JB_NO_UNROLL
+  for (int first = thread_index() * kPerWord; first < tile.big.size; first += kWords * kStride) {
+    uint32_t offsets[kWords * kPerWord];
+    plan.map.apply(
+        first, [](int i) { return i / kPerWord * kStride + i % kPerWord; }, correction, offsets);
+    Pack<Unit, kPerWord> words[kWords];
+    JB_UNROLL
+    for (int i = 0; i < kWords * kPerWord; ++i) {
+      words[i / kPerWord][i % kPerWord] = source[least(offsets[i], last)];
+    }
+    JB_UNROLL
+    for (int i = 0; i < kWords; ++i) {
+      const int at = first + i * kStride;
+      if (at < tile.big.size) store(out + at * sizeof(Unit), words[i]);
+    }
+  }
+}
+
+template <class Unit>
+JB_DEVICE const std::byte* start_tile(const RearrangePlan& plan, Stretch place, std::byte* stage) {
+  return start_span({plan.source, plan.source_bytes}, plan.source + place.start * sizeof(Unit),
+                    place.size * sizeof(Unit), stage);
+}
+
+template <class Unit>
+JB_DEVICE void store_tile(const RearrangePlan& plan, Stretch place, const std::byte* from) {
+  store_span(plan.result + place.start * sizeof(Unit), from, place.size * sizeof(Unit));
+}
+
+template <class Unit>
+__global__ void __launch_bounds__(kThreads)
+    rearrange_tiles(const __grid_constant__ RearrangePlan plan) {
+  uint32_t number = blockIdx.x;
+  const uint32_t first_copy = plan.groups.count.take_digit(number) * plan.groups.size;
+  const Tile tile = plan.tiling.tile(number);
+  const std::byte* ready = start_tile<Unit>(plan, tile.small, dynamic_shared());
+  finish_spans();
+
+  if (!plan.map.is_identity()) {
+    std::byte* out = dynamic_shared() + stage_bytes(plan.tiling.max_small * sizeof(Unit));
+    gather<Unit>(plan, tile, ready, out);
+    ready = out;
+    __syncthreads();
+  }
+  const uint32_t end = least(first_copy + plan.groups.size, plan.tiling.num_copies);
+  JB_NO_UNROLL
+  for (uint32_t copy = first_copy; copy < end; ++copy) {
+    store_tile<Unit>(plan, plan.tiling.copy(tile, copy), ready);
+  }
+}
+
+// The flip in place: of a tile and its mirror image, the earlier one's block does both.
+template <class Unit>
+__global__ void __launch_bounds__(kThreads)
+    exchange_tiles(const __grid_constant__ RearrangePlan plan) {
+  const Tile tile = plan.tiling.tile(blockIdx.x);
+  if (tile.big.start > tile.small.start) return;
+  const bool is_own_mirror = tile.big.start == tile.small.start;
+  const int stage = stage_bytes(plan.tiling.max_big * sizeof(Unit));
+  std::byte *first = dynamic_shared(), *second = first + stage, *third = second + stage;
+
+  const std::byte* mirror = start_tile<Unit>(plan, tile.small, first);
+  const std::byte* own = is_own_mirror ? mirror : start_tile<Unit>(plan, tile.big, second);
+  finish_spans();
+  gather<Unit>(plan, tile, mirror, third);
+  __syncthreads();
+  store_tile<Unit>(plan, tile.big, third);
+  if (is_own_mirror) return;
+  gather<Unit>(plan, tile, own, first);
+  __syncthreads();
+  store_tile<Unit>(plan, tile.small, first);
+}
+
+}  // namespace
+
+void run(const RearrangePlan& plan, cudaStream_t stream) {
+  const int small = stage_bytes(plan.tiling.max_small * plan.unit_bytes);
+  const int big = stage_bytes(plan.tiling.max_big * plan.unit_bytes);
+  visit_width(plan.unit_bytes, [&]<class Unit>(Unit) {
+    if (plan.in_place) return launch(exchange_tiles<Unit>, plan.num_blocks, 3 * big, stream, plan);
+    launch(rearrange_tiles<Unit>, plan.num_blocks, small + (plan.map.is_identity() ? 0 : big),
+           stream, plan);
+  });
+}
+
+}  // namespace baracuda::cuda

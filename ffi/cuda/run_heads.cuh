@@ -1,0 +1,268 @@
+// Finds the first element, or *head*, of each run in a tile of keys.
+//
+// Each thread takes 128 consecutive bytes from shared memory, compares a word of keys at a time,
+// and keeps a bit for each. From there on the work follows the number of runs, not of keys.
+
+#pragma once
+
+#include "cuda/scan.cuh"
+#include "cuda/spans.cuh"
+
+namespace baracuda::cuda {
+
+// Positions count from the multiple of kEncodeAlignment at or before the tile's first element.
+// A head's *rank* is the number of heads before it in the tile.
+template <class Key, bool kMasked>
+class RunHeads {
+  static constexpr int kThreadBytes = kCudaEncodeTileBytes / kThreads;
+  static constexpr int kThreadKeys = kThreadBytes / sizeof(Key);
+  static constexpr int kBits = least(kThreadKeys, 32);
+  static constexpr int kWords = kThreadKeys / kBits;
+  // A position, and with a mask the number of unmasked elements before it in the upper half.
+  using Entry = std::conditional_t<kMasked, uint32_t, uint16_t>;
+
+ public:
+  // The heads listed at once. A longer list would leave room for fewer blocks.
+  static constexpr int kRoundHeads = 4096 / sizeof(Entry);
+
+  struct Word {
+    uint32_t heads, valid;
+    int rank;
+  };
+
+  struct Storage {
+    union {
+      Vector keys[kCudaEncodeTileBytes / kVectorBytes];
+      Word words[kThreads * kWords];
+    };
+    Entry list[kRoundHeads + kRoundHeads / 32 * 4 / sizeof(Entry) + 1];
+  };
+
+  // The tile is `elements` long from `start` in the whole array, and `column` into a row.
+  JB_DEVICE RunHeads(const EncodePlan& plan, Storage& storage, int64_t start, int column,
+                     int elements)
+      : storage_(storage),
+        begin_(static_cast<int>(start % kEncodeAlignment)),
+        end_(begin_ + elements) {
+    const int64_t origin = start - begin_, total = plan.rows * plan.length;
+    const Key* keys = reinterpret_cast<const Key*>(plan.keys) + origin;
+    start_vectors(
+        {plan.keys, total * int64_t{sizeof(Key)}}, reinterpret_cast<const std::byte*>(keys),
+        ceil_div<uint32_t>(end_ * sizeof(Key), kVectorBytes), [&](int at) { return staged(at); });
+    const bool has_keys = first() < end_, has_previous = has_keys && origin + first() > 0;
+    Key previous = thread_index() == 0 && has_previous ? keys[-1] : 0;
+
+    uint32_t forced[kWords] = {};
+    JB_UNROLL
+    for (int w = 0; w < kWords; ++w) valid_[w] = below(end_, w) & ~below(begin_, w);
+    if constexpr (kMasked) {
+      if (has_keys) read_mask(plan, origin + first(), has_previous, forced);
+    }
+    if (column == 0) for_each_row(plan, [&](int w, int bit, int) { forced[w] |= 1u << bit; });
+    finish_spans();
+
+    if (has_keys) {
+      if (thread_index() > 0) previous = key(first() - 1);
+      plan.equality.is_float ? compare<true>(plan, previous) : compare<false>(plan, previous);
+    }
+    uint32_t counts = 0;
+    JB_UNROLL
+    for (int w = 0; w < kWords; ++w) {
+      heads_[w] = (heads_[w] | forced[w]) & valid_[w];
+      counts += __popc(heads_[w]) + (kMasked ? __popc(valid_[w]) << 16 : 0);
+    }
+    scanned_ = scan(counts, Add{});
+    own_ = counts & 0xffff;
+  }
+
+  JB_DEVICE int begin() const { return begin_; }
+  JB_DEVICE int count() const { return scanned_.total & 0xffff; }
+  JB_DEVICE Key key(int position) const { return load<Key>(staged(position * sizeof(Key))); }
+
+  // Calls `use` with the tile's progress, in the one thread that knows it.
+  template <class Use>
+  JB_DEVICE void with_progress(Use use) const {
+    const bool has_last = own_ > 0 && first_rank() + own_ == count();
+    if (count() == 0 ? thread_index() > 0 : !has_last) return;
+    int passed = 0;
+    JB_UNROLL
+    for (int w = 0; w < kWords; ++w) {
+      if (heads_[w]) passed = passed_before(entry(w, 31 - __clz(heads_[w])));
+    }
+    use(Progress{count(), passed_before(last_entry()) - passed});
+  }
+
+  // Calls `use(row, rank)` with the heads before each row, in the thread where the row starts.
+  template <class Use>
+  JB_DEVICE void with_row_ranks(const EncodePlan& plan, Use use) const {
+    for_each_row(plan, [&](int w, int bit, int row) {
+      use(row, rank_of_word(w) + __popc(heads_[w] & ((1u << bit) - 1)));
+    });
+  }
+
+  // Lists a round of heads and one more, or the end of the tile. A barrier has to follow.
+  JB_DEVICE void list(int round_start) const {
+    int i = first_rank() - round_start;
+    if (i + own_ > 0 && i <= kRoundHeads) {
+      JB_UNROLL
+      for (int w = 0; w < kWords; ++w) {
+        for (uint32_t heads = heads_[w]; heads; heads &= heads - 1, ++i) {
+          if (static_cast<uint32_t>(i) <= kRoundHeads) listed(i) = entry(w, __ffs(heads) - 1);
+        }
+      }
+    }
+    if (thread_index() == 0 && count() - round_start <= kRoundHeads) {
+      listed(count() - round_start) = last_entry();
+    }
+  }
+
+  // Of the `i`th head in the list: its position, and the unmasked elements before it.
+  JB_DEVICE int position(int i) const { return listed(i) & 0xffff; }
+  JB_DEVICE int passed(int i) const { return passed_before(listed(i)); }
+
+  // Calls `use(element, rank)` with the run of each element, or -1 for one that began before the
+  // tile, and `skip(element)` for a masked one. This overwrites the keys.
+  template <class Use, class Skip>
+  JB_DEVICE void for_each_element(Use use, Skip skip) const {
+    __syncthreads();
+    JB_UNROLL
+    for (int w = 0; w < kWords; ++w) {
+      storage_.words[thread_index() * kWords + w] = {heads_[w], valid_[w], rank_of_word(w) - 1};
+    }
+    __syncthreads();
+    const int bit = thread_index() % kBits;
+    for (int at = thread_index() + (thread_index() < begin_ ? kThreads : 0); at < end_;
+         at += kThreads) {
+      const Word& word = storage_.words[at / static_cast<uint32_t>(kBits)];
+      if (kMasked && !(word.valid >> bit & 1)) {
+        skip(at - begin_);
+      } else {
+        use(at - begin_, word.rank + __popc(word.heads << (31 - bit)));
+      }
+    }
+  }
+
+ private:
+  JB_DEVICE static int first() { return thread_index() * kThreadKeys; }
+  JB_DEVICE int first_rank() const { return scanned_.before & 0xffff; }
+
+  // The bits of this thread's word `w` that lie before `position`.
+  JB_DEVICE static uint32_t below(int position, int w) {
+    return __funnelshift_lc(~0u, 0, least(most(position - first() - w * kBits, 0), kBits));
+  }
+
+  JB_DEVICE static int count_before(const uint32_t (&words)[kWords], int w) {
+    int count = 0;
+    JB_UNROLL
+    for (int i = 0; i < w; ++i) count += __popc(words[i]);
+    return count;
+  }
+
+  JB_DEVICE int rank_of_word(int w) const { return first_rank() + count_before(heads_, w); }
+
+  // Each thread's vectors are permuted differently, so that threads in step use different banks.
+  JB_DEVICE std::byte* staged(int offset) const {
+    static_assert(kThreadBytes == 128);
+    return reinterpret_cast<std::byte*>(storage_.keys) + (offset ^ (offset >> 3 & 0x70));
+  }
+
+  // A word of padding after every 32 entries does the same for the list.
+  JB_DEVICE Entry& listed(uint32_t i) const {
+    return storage_.list[i + i / 32 * (4 / sizeof(Entry))];
+  }
+
+  JB_DEVICE Entry entry(int w, int bit) const {
+    const uint32_t position = first() + w * kBits + bit;
+    if constexpr (!kMasked) return position;
+    const uint32_t passed =
+        (scanned_.before >> 16) + count_before(valid_, w) + __popc(valid_[w] & ((1u << bit) - 1));
+    return position | passed << 16;
+  }
+
+  JB_DEVICE Entry last_entry() const { return end_ | (scanned_.total & 0xffff0000); }
+  JB_DEVICE int passed_before(uint32_t entry) const {
+    return kMasked ? entry >> 16 : entry - begin_;
+  }
+
+  // Visits the rows that start among this thread's keys, in a tile that starts with one.
+  template <class Visit>
+  JB_DEVICE void for_each_row(const EncodePlan& plan, Visit visit) const {
+    const int elements = end_ - begin_;
+    int offset = first() - begin_;
+    int row = offset <= 0 ? 0 : plan.by_length.divide(offset - 1) + 1;
+    uint32_t start = row * plan.length;
+    JB_UNROLL
+    for (int w = 0; w < kWords; ++w, offset += kBits) {
+      const uint32_t end = least(offset + kBits, elements);
+      for (; start < end; start += plan.length) visit(w, start - offset, row++);
+    }
+  }
+
+  // An element after a masked one starts a run whatever its key.
+  JB_DEVICE void read_mask(const EncodePlan& plan, int64_t start, bool has_previous,
+                           uint32_t (&forced)[kWords]) {
+    constexpr int kVectors = kThreadKeys / kVectorBytes;
+    const Input mask = {reinterpret_cast<const std::byte*>(plan.where), plan.rows * plan.length};
+    const std::byte* from = mask.data + start;
+    uint32_t previous = has_previous ? plan.where[start - 1] & 1 : 0;
+    Vector vectors[kVectors];
+    const bool is_plain = phase_of(from) == 0 && mask.holds_vectors(from, kVectors);
+    JB_UNROLL
+    for (int i = 0; i < kVectors; ++i, from += kVectorBytes) {
+      vectors[i] = is_plain ? load<Vector>(from) : Input::gather_bytes(mask, from);
+    }
+    JB_UNROLL
+    for (int w = 0; w < kWords; ++w) {
+      uint32_t bits = 0;
+      JB_UNROLL
+      for (int i = 0; i < kBits / 4; ++i) {
+        const uint32_t flags = vectors[(w * kBits / 4 + i) / 4].word[i % 4] & 0x01010101;
+        bits |= top_bits<uint8_t>(flags << 7) << 4 * i;
+      }
+      valid_[w] &= bits;
+      forced[w] = ~(bits << 1 | previous);
+      previous = bits >> 31;
+    }
+  }
+
+  // Moves the top bit of each `T` in `word`, whose other bits are clear, to the bottom.
+  template <class T, class Packed>
+  JB_DEVICE static uint32_t top_bits(Packed word) {
+    if constexpr (sizeof(T) == 1) return word * 0x00204081 >> 28;
+    if constexpr (sizeof(T) == 2) return word * 0x00008001 >> 30;
+    return word != 0;
+  }
+
+  template <bool kFloat>
+  JB_DEVICE void compare(const EncodePlan& plan, Key previous_key) {
+    using Packed = std::conditional_t<sizeof(Key) == 8, uint64_t, uint32_t>;
+    constexpr int kPerPacked = sizeof(Packed) / sizeof(Key), kKeyBits = 8 * sizeof(Key);
+    const KeyComparer<Key, Packed> comparer(plan.equality);
+    Packed last = Packed{previous_key} << (kPerPacked - 1) * kKeyBits;
+    JB_UNROLL
+    for (int offset = 0; offset < kThreadBytes; offset += kVectorBytes) {
+      const auto vector = load<VectorOf<Packed>>(staged(thread_index() * kThreadBytes + offset));
+      JB_UNROLL
+      for (int i = 0; i < int{kVectorBytes / sizeof(Packed)}; ++i) {
+        Packed previous = last;
+        if constexpr (kPerPacked > 1) previous = __funnelshift_l(last, vector[i], kKeyBits);
+        last = vector[i];
+        const uint32_t bits =
+            kPerPacked == 1 && !kFloat
+                ? last != previous
+                : top_bits<Key>(comparer.template differs<kFloat>(last, previous));
+        const int element = offset / sizeof(Key) + i * kPerPacked;
+        heads_[element / kBits] |= bits << element % kBits;
+      }
+    }
+  }
+
+  Storage& storage_;
+  int begin_, end_;
+  uint32_t heads_[kWords] = {}, valid_[kWords];
+  // Counts of heads in the lower halves, and with a mask of unmasked elements in the upper.
+  Scanned scanned_;
+  int own_;
+};
+
+}  // namespace baracuda::cuda

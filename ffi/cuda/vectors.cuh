@@ -1,0 +1,96 @@
+// Loads, stores and shifts of 16-byte vectors and the elements packed in them.
+
+#pragma once
+
+#include "cuda/block.cuh"
+
+namespace baracuda::cuda {
+
+template <class T, int kSize>
+struct Pack {
+  T item[kSize];
+
+  JB_DEVICE T& operator[](int i) { return item[i]; }
+  JB_DEVICE const T& operator[](int i) const { return item[i]; }
+};
+
+template <class T>
+using VectorOf = Pack<T, kVectorBytes / sizeof(T)>;
+
+// These move a value in one access, so its address has to be a multiple of its size.
+template <class T>
+JB_DEVICE T load(const void* from) {
+  const Bits<sizeof(T)> bits = *static_cast<const Bits<sizeof(T)>*>(from);
+  return bit_cast<T>(bits);
+}
+
+template <class T>
+JB_DEVICE void store(void* to, const T& value) {
+  *static_cast<Bits<sizeof(T)>*>(to) = bit_cast<Bits<sizeof(T)>>(value);
+}
+
+// The 16 bytes that start `shift` bytes into `low` and go on in `high`.
+JB_DEVICE Vector shift_down(const Vector& low, const Vector& high, int shift) {
+  uint32_t words[8];
+  JB_UNROLL
+  for (int i = 0; i < 8; ++i) words[i] = i < 4 ? low.word[i % 4] : high.word[i % 4];
+  JB_UNROLL
+  for (int i = 0; i < 6; ++i) words[i] = shift & 8 ? words[i + 2] : words[i];
+  JB_UNROLL
+  for (int i = 0; i < 5; ++i) words[i] = shift & 4 ? words[i + 1] : words[i];
+  Vector result;
+  JB_UNROLL
+  for (int i = 0; i < 4; ++i) result.word[i] = __funnelshift_r(words[i], words[i + 1], 8 * shift);
+  return result;
+}
+
+// The first `bytes` of `first`, and the rest of `second`.
+JB_DEVICE Vector splice(const Vector& first, const Vector& second, int bytes) {
+  Vector result;
+  JB_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const uint32_t mask = __funnelshift_lc(~0u, 0, 8 * most(bytes - 4 * i, 0));
+    result.word[i] = (first.word[i] & mask) | (second.word[i] & ~mask);
+  }
+  return result;
+}
+
+template <class T>
+JB_DEVICE Vector splat(T element) {
+  VectorOf<T> elements;
+  JB_UNROLL
+  for (T& each : elements.item) each = element;
+  return bit_cast<Vector>(elements);
+}
+
+// An operand. Kernels read whole vectors around what they need, except at its two ends.
+struct Input {
+  const std::byte* data;
+  int64_t bytes;
+
+  JB_DEVICE bool holds_vectors(const std::byte* from, int count) const {
+    return from >= data && from + count * kVectorBytes <= data + bytes;
+  }
+
+  // The 16 bytes at any address, with zeros for those outside.
+  __device__ __noinline__ static Vector gather_bytes(Input input, const std::byte* from) {
+    uint64_t low = 0, high = 0;
+    JB_NO_UNROLL
+    for (int i = kVectorBytes - 1; i >= 0; --i) {
+      const bool inside = from + i >= input.data && from + i < input.data + input.bytes;
+      high = high << 8 | low >> 56;
+      low = low << 8 | (inside ? static_cast<uint64_t>(from[i]) : 0);
+    }
+    return bit_cast<Vector>(Pack<uint64_t, 2>{{low, high}});
+  }
+
+  // Like `gather_bytes`, and fast for all but the vectors at the ends.
+  JB_DEVICE Vector read(const std::byte* from) const {
+    const int shift = phase_of(from);
+    const std::byte* aligned = from - shift;
+    if (!holds_vectors(aligned, 2)) return gather_bytes(*this, from);
+    return shift_down(load<Vector>(aligned), load<Vector>(aligned + kVectorBytes), shift);
+  }
+};
+
+}  // namespace baracuda::cuda

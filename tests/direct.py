@@ -1,0 +1,85 @@
+"""Calls the kernels without XLA, each buffer in an exact allocation that the sanitizers watch.
+
+On the CPU each call runs on every instruction set. Calls differ at random in their buffers'
+alignment, the index width, the number of threads, and whether the results and the workspace start
+as garbage or unwritten.
+"""
+
+import importlib
+import math
+
+import numpy as np
+from jax.core import ShapedArray
+from samples import assert_same, random_bits
+
+
+class Kernels:
+    def __init__(self, platform):
+        self.platform = platform
+        self.extensions = [importlib.import_module(f"jax_baracuda._{platform}")]
+        if platform == "cpu" and self.extensions[0].processor_has_avx2():
+            self.extensions.append(importlib.import_module("jax_baracuda._cpu_avx2"))
+        self.rng = np.random.default_rng(0)
+        self.reached = set()
+
+    def call(self, op, *operands, in_place=False):
+        """Runs the target of the operation `op`, and returns its results."""
+        first, *others = [self._call(each, op, operands, in_place) for each in self.extensions]
+        for results in others:
+            for result, expected in zip(results, first, strict=True):
+                assert_same(result, expected, f"AVX2 against the baseline, {op}", any_nan=True)
+        return first
+
+    def _call(self, extension, op, operands, in_place):
+        batch, rows = op.split([ShapedArray(x.shape, x.dtype) for x in operands])
+        types = [((*batch, *row.shape), row.dtype) for row in op.result_rows(*rows)]
+        results = [random_bits(shape, dtype, seed=1) for shape, dtype in types]
+        is_aligned = self.chance(0.6)
+        offsets = [
+            0 if is_aligned else int(self.rng.integers(16)) * x.itemsize % 16
+            for x in (*operands, *results)
+        ]
+        outputs = list(results)
+        if (workspace := op.workspace_bytes(*rows)) is not None:
+            outputs.append(random_bits((*batch, workspace), np.uint8))
+            offsets.append(0)
+
+        plan = extension.run(
+            op.target,
+            [(x.dtype.name, x.shape) for x in operands],
+            [(x.dtype.name, x.shape) for x in outputs],
+            {name: [int(n) for n in np.ravel(value)] for name, value in op.attributes().items()},
+            [np.array(x).ravel().view(np.uint8) for x in operands]
+            + [x.reshape(-1).view(np.uint8) for x in outputs],
+            offsets,
+            in_place,
+            self.chance(0.5),
+            int(self.rng.integers(1, 4)),
+            self.chance(0.5),
+        )
+        self.reached.add((plan["kernel"], plan["index_bits"]))
+        return results
+
+    def assert_reached(self, **kernels_of_platform):
+        """Requires that exactly these kernels ran, each with both index widths."""
+        names = kernels_of_platform[self.platform].split()
+        reached = {each for each in self.reached if each[0] != "none"}
+        assert reached == {(name, bits) for name in names for bits in (32, 64)}
+
+    def chance(self, probability):
+        return bool(self.rng.random() < probability)
+
+    def pick(self, options):
+        return options[self.rng.integers(len(options))]
+
+    def length(self, most):
+        """A log-uniform length up to about `most`, often on or beside a power of two."""
+        exponent = self.rng.uniform(0, math.log2(max(most, 1)))
+        if self.chance(0.5):
+            return round(2**exponent)
+        return max(2 ** round(exponent) + self.pick([-1, 0, 0, 1]), 1)
+
+    def shape(self, rank, elements):
+        cuts = np.sort(self.rng.random(rank))
+        shape = [round(max(elements, 1) ** share) for share in np.diff(cuts / cuts[-1], prepend=0)]
+        return tuple(2 ** round(math.log2(n)) if self.chance(0.25) else n for n in shape)

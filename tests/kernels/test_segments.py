@@ -1,0 +1,93 @@
+"""repeat_interleave and its gradient, on counts around the edges of their chunks and pieces."""
+
+import numpy as np
+import pytest
+import reference
+from samples import INTEGERS, SUMMANDS, WHOLE_BYTES, assert_same, random_bits, small_integers
+
+from jax_baracuda._repeat_interleave import Decode, SumSegments
+
+
+def draw_counts(kernels, shape, mean, size):
+    rng, dtype = kernels.rng, kernels.pick([np.dtype(np.int32)] * 4 + INTEGERS)
+    limits = np.iinfo(dtype)
+    counts = rng.integers(0, 2 * mean + 1, shape).clip(max=min(limits.max, 2**62)).astype(dtype)
+    style = kernels.pick(["uniform", "uniform", "equal", "sparse", "skewed", "wild"])
+    if style == "equal":  # Runs then end exactly where pieces do.
+        counts[...] = min(mean, limits.max)
+    elif style == "sparse":
+        counts[..., : shape[-1] * 2 // 3] = 0
+    elif style == "skewed":
+        counts[..., rng.integers(shape[-1])] = min(size * 3 // 4, limits.max)
+    elif style == "wild":
+        counts[rng.random(shape) < 0.1] = limits.min
+        counts[rng.random(shape) < 3 / shape[-1]] = limits.max
+    return counts
+
+
+def draw_problem(kernels, dtype, has_features):
+    """The number of rows, the counts, the size and the shape of a slice."""
+    elements = kernels.pick([2**10, 2**16, 2**18, 2**19]) // min(dtype.itemsize, 4)
+    features = kernels.length(kernels.pick([16, 600, elements // 4])) if has_features else 1
+    slots = max(elements // features, 2)
+    mean = kernels.length(kernels.pick([2, 16, slots]))
+    runs = kernels.pick([kernels.length(slots / mean), max(slots // mean // 2, 1)])
+    size = kernels.pick([runs * mean] * 3 + [runs * mean * 2 + 3, kernels.length(runs * mean)])
+    rows = kernels.pick([1, 2, max(slots // (runs * mean), 3)])
+    counts = draw_counts(kernels, kernels.pick([(runs,), (rows, runs), (rows, runs)]), mean, size)
+    return rows, counts, size, (features,) * has_features
+
+
+def check_decode(kernels, dtype, rows, counts, size, features):
+    x = random_bits((rows, counts.shape[-1], *features), dtype, size)
+    fill = random_bits(kernels.pick([(), (rows,)]), dtype, 1)
+    (y,) = kernels.call(Decode("native", len(features), size), x, counts, fill)
+    expected = reference.decode(x, counts, 1, size, fill)
+    assert_same(y, expected, f"{dtype}{x.shape} by {counts.dtype}{counts.shape} to {size}")
+
+
+def check_sums(kernels, dtype, rows, counts, size, features):
+    x = small_integers((rows, size, *features), dtype, size)
+    (y,) = kernels.call(SumSegments("native", len(features)), x, counts)
+    expected = reference.sum_segments(x, counts, 1)
+    assert_same(y, expected, f"{dtype}{x.shape} by {counts.dtype}{counts.shape}", any_nan=True)
+
+
+@pytest.mark.parametrize("has_features", [False, True])
+def test_decoding_matches_numpy(kernels, has_features):
+    for _ in range(120):
+        dtype = kernels.pick([*WHOLE_BYTES[:17], np.dtype(np.complex128)])
+        check_decode(kernels, dtype, *draw_problem(kernels, dtype, has_features))
+    names = "expand_narrow_slices expand_wide_slices"
+    kernels.assert_reached(cpu=names, cuda=names)
+
+
+@pytest.mark.parametrize("has_features", [False, True])
+def test_sums_match_exact_sums(kernels, has_features):
+    for _ in range(120):
+        dtype = kernels.pick(SUMMANDS)
+        check_sums(kernels, dtype, *draw_problem(kernels, dtype, has_features))
+    wide = " sum_wide_slices" * has_features
+    kernels.assert_reached(cpu="sum_runs", cuda="sum_staged_slices" + wide)
+
+
+@pytest.mark.parametrize("check", [check_decode, check_sums])
+def test_row_of_more_chunks_than_a_block_has_threads(kernels, check):
+    counts = kernels.rng.integers(0, 3, (2, 700_001), np.int8).astype(np.int32)
+    # These put the chunks far from where even counts would.
+    counts[0, 5], counts[1, 1000:] = 1_500_000, 0
+    check(kernels, np.dtype(np.float32), 2, counts, 2_100_000, ())
+
+
+@pytest.mark.parametrize("features", [(), (5,), (40,), (67,)])
+def test_runs_across_very_many_pieces(kernels, features):
+    long = 1_200_000 // (features[0] if features else 1)
+    counts = np.array([[3, long, 0, long, 5], [0, 0, 2 * long, 1, 1]])
+    check_sums(kernels, np.dtype(np.float32), 2, counts, 2 * long + 9, features)
+
+
+@pytest.mark.parametrize("check", [check_decode, check_sums])
+def test_rows_without_runs_or_without_slots(kernels, check):
+    for features in [(), (40,)]:
+        check(kernels, np.dtype(np.float32), 3, np.zeros((3, 0), np.int32), 20_000, features)
+        check(kernels, np.dtype(np.float32), 3, np.ones((3, 5000), np.int32), 0, features)

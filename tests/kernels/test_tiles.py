@@ -1,0 +1,62 @@
+"""flip, repeat and repeat's gradient, on shapes around the edges of their tiles."""
+
+import math
+
+import numpy as np
+import pytest
+import reference
+from samples import SUMMANDS, assert_same, random_bits, small_integers
+
+from jax_baracuda._flip import Flip
+from jax_baracuda._repeat import Repeat, SumCopies
+
+WIDTHS = [np.dtype(name) for name in ("u1", "u1", "u2", "u4", "u8", "c16")]
+REARRANGERS = {"cpu": "copy_tiles gather_rows shuffle_tiles", "cuda": "copy_tiles gather_tiles"}
+
+
+def draw_bytes(kernels):
+    # CUDA tiles reach their full size only in an array of some megabytes.
+    return kernels.pick([kernels.length(2**16), 2**17, 2**19] * 10 + [9 * 2**20])
+
+
+def draw_repeats(kernels, dtype):
+    """A shape and its repeats."""
+    rank, elements = kernels.pick([1, 2, 2, 3, 4, 6, 10]), draw_bytes(kernels) // dtype.itemsize
+    if kernels.chance(0.5):
+        lengths = kernels.shape(2 * rank, elements)
+        return lengths[:rank], lengths[rank:]
+    repeats = tuple(kernels.pick([1, 1, 2, 3, 7][: 5 if rank < 6 else 4]) for _ in range(rank))
+    return kernels.shape(rank, elements // math.prod(repeats)), repeats
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_flip_matches_numpy(kernels, in_place):
+    for seed in range(120):
+        dtype, rank = kernels.pick(WIDTHS), kernels.pick([1, 2, 2, 3, 4, 6, 10])
+        x = random_bits(kernels.shape(rank, draw_bytes(kernels) // dtype.itemsize), dtype, seed)
+        axes = tuple(axis for axis in range(-rank, 0) if kernels.chance(0.5))
+        (y,) = kernels.call(Flip("native", axes, in_place), x, in_place=in_place)
+        assert_same(y, np.flip(x, axes), f"{dtype}{x.shape} along {axes}")
+    kernels.assert_reached(**REARRANGERS)
+
+
+def test_repeat_matches_numpy(kernels):
+    for seed in range(160):
+        dtype = kernels.pick(WIDTHS)
+        shape, repeats = draw_repeats(kernels, dtype)
+        x = random_bits(shape, dtype, seed)
+        (y,) = kernels.call(Repeat("native", repeats), x)
+        assert_same(y, np.tile(x, repeats), f"{dtype}{shape} by {repeats}")
+    kernels.assert_reached(**REARRANGERS)
+
+
+def test_sum_of_copies_matches_exact_sums(kernels):
+    for seed in range(160):
+        dtype = kernels.pick(SUMMANDS)
+        shape, repeats = draw_repeats(kernels, dtype)
+        tiled = small_integers(tuple(np.multiply(shape, repeats)), dtype, seed)
+        (y,) = kernels.call(SumCopies("native", repeats), tiled)
+        expected = reference.sum_copies(tiled, shape)
+        assert_same(y, expected, f"{dtype}{shape} by {repeats}", any_nan=True)
+    names = "fold_tiles sum_tiles sum_tiles_in_groups"
+    kernels.assert_reached(cpu=names, cuda=names)
