@@ -12,26 +12,48 @@ endif()
 if(NOT CMAKE_CUDA_COMPILER AND DEFINED ENV{CUDACXX})
   set(CMAKE_CUDA_COMPILER "$ENV{CUDACXX}")
 endif()
+
+set(in_a_wheel "/nvidia/cu13/bin/nvcc$")
+
+# Passes over a compiler that cannot build the kernels, so that a later one gets its turn.
+function(check_nvcc is_usable nvcc)
+  execute_process(COMMAND "${nvcc}" --version OUTPUT_VARIABLE banner ERROR_QUIET)
+  cmake_path(SET root NORMALIZE "${nvcc}/../..")
+  if(NOT banner MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
+    message(STATUS "jax-baracuda: ignoring ${nvcc}, which is not a working CUDA 12 or later.")
+    set(${is_usable} FALSE PARENT_SCOPE)
+  elseif(nvcc MATCHES "${in_a_wheel}" AND NOT EXISTS "${root}/include/cccl")
+    # JAX's own CUDA support installs nvcc without all the headers.
+    message(STATUS "jax-baracuda: ignoring ${nvcc}, because nvidia-cuda-cccl is not installed.")
+    set(${is_usable} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
 if(NOT CMAKE_CUDA_COMPILER)
   ask_python(wheel_dirs "import sys; print(';'.join(f'{p}/nvidia/cu13/bin' for p in sys.path if p))")
-  find_program(toolkit_nvcc nvcc PATHS "$ENV{CUDA_HOME}/bin" /usr/local/cuda/bin NO_CACHE)
-  find_program(wheel_nvcc nvcc PATHS ${wheel_dirs} NO_DEFAULT_PATH NO_CACHE)
-  if(toolkit_nvcc)
-    set(CMAKE_CUDA_COMPILER "${toolkit_nvcc}")
-  elseif(wheel_nvcc)
-    set(CMAKE_CUDA_COMPILER "${wheel_nvcc}")
-    # The wheels keep their libraries in lib, where nvcc looks in lib64.
-    cmake_path(SET wheel_libraries NORMALIZE "${wheel_nvcc}/../../lib")
-    string(APPEND CMAKE_CUDA_FLAGS " -L${wheel_libraries}")
-    link_directories("${wheel_libraries}")
+  find_program(
+    nvcc nvcc
+    PATHS ENV PATH "$ENV{CUDA_HOME}/bin" ${wheel_dirs} /usr/local/cuda/bin
+    VALIDATOR check_nvcc
+    NO_DEFAULT_PATH NO_CACHE)
+  if(nvcc)
+    set(CMAKE_CUDA_COMPILER "${nvcc}")
   elseif(wanted STREQUAL "ON")
-    message(FATAL_ERROR "JAX_BARACUDA_CUDA is ON, but no nvcc was found. Put it on the PATH, or "
-                        "install without --no-build-isolation to get NVIDIA's compiler wheels.")
+    message(FATAL_ERROR "JAX_BARACUDA_CUDA is ON, but no usable nvcc was found. Put one on the PATH, "
+                        "or set JAX_BARACUDA_CUDA=ON in the environment and install without "
+                        "--no-build-isolation, which brings NVIDIA's compiler wheels.")
   else()
-    message(WARNING "jax-baracuda: no nvcc was found, so only the CPU kernels are built. For the "
-                    "CUDA kernels, install again with JAX_BARACUDA_CUDA=ON.")
+    message(WARNING "jax-baracuda: no usable nvcc was found, so only the CPU kernels are built. For "
+                    "the CUDA kernels, install again with JAX_BARACUDA_CUDA=ON.")
     return()
   endif()
+endif()
+
+if(CMAKE_CUDA_COMPILER MATCHES "${in_a_wheel}")
+  # The wheels keep their libraries in lib, where nvcc looks in lib64.
+  cmake_path(SET wheel_libraries NORMALIZE "${CMAKE_CUDA_COMPILER}/../../lib")
+  string(APPEND CMAKE_CUDA_FLAGS " -L\"${wheel_libraries}\"")
+  link_directories("${wheel_libraries}")
 endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
@@ -53,4 +75,5 @@ set(CMAKE_CUDA_STANDARD_REQUIRED ON)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 enable_language(CUDA)
-message(STATUS "jax-baracuda: building CUDA kernels for ${CMAKE_CUDA_ARCHITECTURES}.")
+message(STATUS "jax-baracuda: building CUDA kernels for ${CMAKE_CUDA_ARCHITECTURES} with "
+               "${CMAKE_CUDA_COMPILER}.")
