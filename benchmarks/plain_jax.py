@@ -13,7 +13,16 @@ def _iota(length: int) -> Array:
 
 
 def _count_at_most(ascending: Array, queries: Array) -> Array:
-    return jnp.searchsorted(ascending, queries, side="right", method="scan_unrolled")
+    """`searchsorted`, unrolled so that it fuses, and with one bound to carry in place of two."""
+    # Every probe after the first is in range, and the first is no gather.
+    half = 1 << (ascending.size.bit_length() - 1)
+    count = jnp.where(ascending[half - 1] <= queries, np.int32(ascending.size - half + 1), 0)
+    while half := half // 2:
+        probe = ascending.at[count + (half - 1)].get(
+            mode="promise_in_bounds", wrap_negative_indices=False
+        )
+        count = jnp.where(probe <= queries, count + half, count)
+    return count
 
 
 def starts_by_scatter(heads: Array, slots: int) -> tuple[Array, Array]:
