@@ -3,12 +3,12 @@
 These run on every eager call, so the common case of each returns first.
 """
 
+import functools
 import operator
 import reprlib
 from typing import Any, Literal
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -31,33 +31,45 @@ def check_array(function: str, name: str, value: Any) -> Any:
     """Returns `value` in a form that `jax.jit` takes without changing an integer."""
     if isinstance(value, Array):
         return value
-    if hasattr(value, "__jax_array__"):
+    if isinstance(value, (np.ndarray, np.generic)):
+        dtype = value.dtype
+        if not _is_jax_dtype(dtype):
+            raise TypeError(
+                f"{function}: `{name}` must hold numbers or booleans of a dtype that JAX has, got "
+                f"{dtype}. Convert it with astype."
+            )
+        if dtype.kind in "iu" and dtype.itemsize == 8 and value.size and not jax.enable_x64.value:
+            for extreme in (value.min(), value.max()):
+                _check_narrowing(function, name, int(extreme), signed=dtype.kind == "i")
+    elif isinstance(value, int):
+        _check_narrowing(function, name, value, signed=True)
+    elif hasattr(value, "__jax_array__"):
         return value.__jax_array__()
-    if not isinstance(value, np.ndarray | np.generic | int | float | complex):
+    elif not isinstance(value, (float, complex)):
         raise TypeError(
             f"{function}: `{name}` must be a JAX or NumPy array or a scalar, got "
             f"{describe(value)}. Convert it with jnp.asarray."
         )
-    if isinstance(value, int) and not isinstance(value, bool):
-        _check_narrowing(function, name, value, value, np.dtype(np.int64))
-    elif isinstance(value, np.ndarray | np.generic):
-        if not (value.dtype == bool or jnp.issubdtype(value.dtype, jnp.number)):
-            raise TypeError(
-                f"{function}: `{name}` must hold numbers or booleans, got dtype {value.dtype}. "
-                "Convert it with astype."
-            )
-        if value.dtype in (np.int64, np.uint64) and value.size and not jax.enable_x64.value:
-            _check_narrowing(function, name, int(value.min()), int(value.max()), value.dtype)
     return value
 
 
-def _check_narrowing(function: str, name: str, least: int, most: int, dtype: np.dtype) -> None:
-    limits = np.iinfo(jax.dtypes.canonicalize_dtype(dtype))
-    if least < limits.min or most > limits.max:
-        remedy = "Use smaller values" if limits.bits == 64 else "Turn on jax_enable_x64"
+@functools.cache
+def _is_jax_dtype(dtype: np.dtype) -> bool:
+    try:
+        jax.typeof(np.empty((), dtype))
+    except TypeError:
+        return False
+    return dtype != jax.dtypes.float0
+
+
+def _check_narrowing(function: str, name: str, value: int, signed: bool) -> None:
+    width = 64 if jax.enable_x64.value else 32
+    least = -(1 << width - 1) if signed else 0
+    if not least <= value < least + (1 << width):
+        remedy = "Use smaller values" if width == 64 else "Turn on jax_enable_x64"
         raise ValueError(
-            f"{function}: `{name}` holds {least if least < limits.min else most}, which does not "
-            f"fit in {limits.dtype}. {remedy}."
+            f"{function}: `{name}` holds {value}, which does not fit in "
+            f"{'int' if signed else 'uint'}{width}. {remedy}."
         )
 
 
@@ -71,7 +83,7 @@ def check_flag(function: str, name: str, value: object) -> bool:
 
 def check_implementation(function: str, value: Any) -> Implementation:
     if value is None or (isinstance(value, str) and value in ("native", "xla")):
-        return value
+        return value  # type: ignore[return-value]
     raise ValueError(
         f'{function}: `implementation` must be None, "native" or "xla", got {describe(value)}.'
     )
@@ -94,7 +106,7 @@ def check_integer(function: str, name: str, value: Any, expected: str = "an inte
     raise TypeError(f"{function}: `{name}` must be {expected}, got {describe(value)}.")
 
 
-def check_length(function: str, name: str, value: Any, expected: str = "an integer") -> int:
+def check_length(function: str, name: str, value: Any, expected: str = "an integer") -> Any:
     """Like `check_integer`, and lets the symbolic dimensions of `jax.export` through."""
     if type(value) is int or jax.export.is_symbolic_dim(value):
         return value
@@ -102,8 +114,8 @@ def check_length(function: str, name: str, value: Any, expected: str = "an integ
 
 
 def check_size(function: str, size: Any) -> int | None:
-    if size is None:
-        return None
+    if size is None or (type(size) is int and 0 <= size <= MAX_LENGTH):
+        return size
     size = check_length(function, "size", size, "an integer or None")
     if isinstance(size, int) and not 0 <= size <= MAX_LENGTH:
         raise ValueError(f"{function}: `size` must be from 0 to 2**31 - 1, got {size}.")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -48,8 +48,10 @@ def cast(
         >>> jb.cast(jnp.array([464.0, 465.0, -600.0]), jnp.float8_e4m3fn, saturate=True)
         Array([448, 448, -448], dtype=float8_e4m3fn)
     """
-    if isinstance(dtype, Array) or not isinstance(dtype, Hashable):
-        raise _not_a_dtype(dtype)
+    try:
+        hash(dtype)
+    except TypeError:
+        raise _not_a_dtype(dtype) from None
     return _cast(
         _arguments.check_array("cast", "x", x),
         dtype,
@@ -74,6 +76,8 @@ def _cast(x: Array, dtype: Any, saturate: bool, implementation: Implementation) 
         target = jax.eval_shape(lambda: jnp.zeros((), x.dtype).astype(dtype)).dtype
     except (TypeError, ValueError) as error:
         raise _not_a_dtype(dtype) from error
+    if _dtypes.is_key(target):
+        raise _not_a_dtype(dtype)
     if saturate and (_dtypes.is_complex(x.dtype) or _dtypes.is_complex(target)):
         raise ValueError(
             f"cast: `saturate` is True, but complex numbers have no range to clamp to ({x.dtype} "
@@ -99,7 +103,7 @@ class Cast(Operation):
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list, list]:
         results = self(*primals)
-        if not (_dtypes.is_inexact(primals[0].dtype) and _dtypes.is_inexact(self.dtype)):
+        if not _dtypes.is_inexact(self.dtype):
             return results, [zero_tangent(results[0])]
         return results, Cast(self.implementation, self.dtype, saturate=False)(*tangents)
 

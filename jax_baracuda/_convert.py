@@ -19,13 +19,13 @@ def convert(x: Array, dtype: np.dtype, saturate: bool) -> Array:
         return _astype(_clamp(x, dtype) if saturate else x, dtype)
     if source == dtype and not saturate:
         return x
-    if dtype == bool:
+    if dtype == np.bool_:
         return (magnitude_bits(x) if source in FLOATS else x.astype(_integer(source))) != 0
     if dtype not in FLOATS:
         if source in FLOATS:  # XLA truncates, clamps and maps NaN to 0.
             return x.astype(_dtypes.accumulator(source)).astype(dtype)
         return (_clamp(x, dtype) if saturate else x).astype(dtype)
-    if source == bool or (source not in FLOATS and dtype.itemsize >= 4):
+    if source == np.bool_ or (source not in FLOATS and dtype.itemsize >= 4):
         return x.astype(dtype)
     return _round_to_float(x, dtype, saturate)
 
@@ -40,7 +40,7 @@ def infinity_bits(dtype: np.dtype) -> int:
     return _bits_of(jnp.finfo(dtype).max if dtype == jnp.float8_e4m3fn else np.inf, dtype)
 
 
-def _bits_of(value: float, dtype: np.dtype) -> int:
+def _bits_of(value: float | np.floating, dtype: np.dtype) -> int:
     return int(np.array(value, dtype).view(_dtypes.unsigned(dtype)))
 
 
@@ -52,22 +52,21 @@ def _integer(dtype: np.dtype) -> np.dtype:
 
 
 def _astype(x: Array, dtype: np.dtype) -> Array:
-    if _dtypes.is_complex(x.dtype) and not _dtypes.is_complex(dtype) and dtype != bool:
+    if _dtypes.is_complex(x.dtype) and not _dtypes.is_complex(dtype) and dtype != np.bool_:
         x = x.real
     return x.astype(dtype)
 
 
 def _clamp(x: Array, dtype: np.dtype) -> Array:
     """Limits `x` to the finite range of `dtype`, in a dtype that holds it exactly."""
-    if dtype == bool:
+    if dtype == np.bool_:
         return x
     limits = jnp.finfo(dtype) if _dtypes.is_float(dtype) else jnp.iinfo(dtype)
     least, most = float(limits.min), float(limits.max)
     if _dtypes.is_float(x.dtype) or _dtypes.is_float(dtype):
-        x = x.astype(np.float64 if x.dtype.itemsize == 8 else np.float32)
-        own = float(jnp.finfo(x.dtype).max)
+        x = x.astype(np.float64 if 8 in (x.dtype.itemsize, dtype.itemsize) else np.float32)
         # Selects leave NaN and the sign of zero alone.
-        return jnp.where(x < max(least, -own), least, jnp.where(x > min(most, own), most, x))
+        return jnp.where(x < least, least, jnp.where(x > most, most, x))
     x = x.astype(_integer(x.dtype))
     info = np.iinfo(x.dtype)
     scalar = x.dtype.type

@@ -22,18 +22,7 @@ def check(
     Returns the counts, or None and the one count that they all are, and the result's length.
     """
     size = _arguments.check_size(_NAME, size)
-    if isinstance(counts, list | tuple | range):
-        counts = _from_sequence(counts)
-    if jax.export.is_symbolic_dim(counts):
-        counts = jnp.asarray(counts)
-    counts = _arguments.check_array(_NAME, "counts", counts)
-    if not isinstance(counts, Array):
-        counts = np.asarray(counts)
-    if counts.dtype not in _dtypes.INTEGERS and not jnp.issubdtype(counts.dtype, jnp.integer):
-        raise TypeError(
-            f"{_NAME}: `counts` must hold integers, got {counts.dtype}. Convert it with "
-            "astype(jnp.int32)."
-        )
+    counts = _as_array(counts)
     runs = _check_shape(counts.shape, shape, axis)
 
     if isinstance(counts, jax.core.Tracer):
@@ -46,21 +35,40 @@ def check(
 
     host = _to_host(counts)
     if host.size == 0:
-        return counts, None, size or 0
-    least = int(host.min())
+        return counts, None, 0 if size is None else size
+    # On a small array these are several times faster than `min` and `max`.
+    least, most = host.item(host.argmin()), host.item(host.argmax())
     if least < 0:
-        raise ValueError(f"{_NAME}: `counts` must be zero or more, got {least}.")
-    is_constant = host.size == 1 or least == host.max()
+        raise ValueError(
+            f"{_NAME}: `counts` must be zero or more, got {least}. To drop such slices, pass "
+            "jnp.maximum(counts, 0)."
+        )
     if size is None:
-        size = least * runs if is_constant else _largest_total(host, runs)
+        size = most * runs if least == most else _largest_total(host, most, runs)
         if isinstance(size, int) and size > MAX_LENGTH:
             raise ValueError(
-                f"{_NAME}: `counts` add up to more than 2**31 - 1 in a row. Pass `size` to cut "
-                "the rows, or split them."
+                f"{_NAME}: `counts` add up to at least {size} in a row, and the limit is "
+                "2**31 - 1. Pass `size` to cut the rows, or split them."
             )
-    if is_constant and size == least * runs:
-        return None, least, size
+    if least == most and size == most * runs:
+        return None, most, size
     return counts, None, size
+
+
+def _as_array(counts: Any) -> Any:
+    if not isinstance(counts, Array):
+        if isinstance(counts, (list, tuple, range)):
+            counts = _from_sequence(counts)
+        elif jax.export.is_symbolic_dim(counts):
+            counts = jnp.asarray(counts)
+        counts = _arguments.check_array(_NAME, "counts", counts)
+        counts = counts if isinstance(counts, Array) else np.asarray(counts)
+    if counts.dtype not in _dtypes.INTEGERS and not jnp.issubdtype(counts.dtype, jnp.integer):
+        raise TypeError(
+            f"{_NAME}: `counts` must hold integers, got {counts.dtype}. Convert it with "
+            "astype(jnp.int32)."
+        )
+    return counts
 
 
 def _from_sequence(counts: Any) -> Any:
@@ -99,7 +107,9 @@ def _check_shape(counts: tuple[int, ...], shape: tuple[int, ...], axis: int | No
 
 
 def _to_host(counts: Array | np.ndarray) -> np.ndarray:
-    if isinstance(counts, Array) and not counts.is_fully_addressable:
+    if isinstance(counts, np.ndarray):
+        return counts
+    if not counts.is_fully_addressable:
         from jax.experimental import multihost_utils
 
         with jax.core.eval_context():
@@ -107,10 +117,14 @@ def _to_host(counts: Array | np.ndarray) -> np.ndarray:
     return np.asarray(counts)
 
 
-def _largest_total(counts: np.ndarray, runs: int) -> int:
-    # Clamping first keeps the sums within 64 bits.
-    totals = np.minimum(counts.astype(np.uint64), MAX_LENGTH + 1).sum(-1)
-    return int(totals.max()) * (runs if counts.shape[-1] == 1 else 1)
+def _largest_total(counts: np.ndarray, most: int, runs: int) -> int:
+    """Exact unless it is past the limit anyway, which keeps the sums within 64 bits."""
+    if counts.shape[-1] == 1:
+        return most * runs
+    if most > MAX_LENGTH:
+        return most
+    totals = np.add.reduce(counts, -1, np.int64, keepdims=True)
+    return totals.item(totals.argmax())
 
 
 def broadcast(counts: Array, shape: tuple[int, ...]) -> Array:

@@ -79,7 +79,10 @@ def explain(fn: Callable[..., Any], *args: Any, platform: str | None = None) -> 
 
 
 def _default_platform() -> str:
-    backend = jax.devices()[0].client
+    default = jax.config.jax_default_device  # type: ignore[attr-defined]
+    backend = (
+        default if hasattr(default, "client") else jax.local_devices(backend=default)[0]
+    ).client
     if backend.platform != "gpu":
         return backend.platform
     return "cuda" if "cuda" in backend.platform_version else "rocm"

@@ -33,14 +33,17 @@ class Constant:
         return np.frombuffer(self.data, self.dtype).reshape(())
 
 
-Fill = Constant | Array
+# None is the default, zero, which costs an eager call nothing.
+Fill = Constant | Array | None
 
 
 def check_fill(function: str, fill_value: Any, x: Any) -> Fill:
     """Checks `fill_value` for the array `x`, and returns it as an argument for `jax.jit`."""
+    if type(fill_value) is int and fill_value == 0:
+        return None
     dtype = x.dtype if isinstance(x, Array) else jnp.result_type(x)
-    if type(fill_value) is int:
-        return _python_integer(function, fill_value, dtype)
+    if type(fill_value) in (int, float):
+        return _python_number(function, fill_value, dtype, repr(fill_value), jax.enable_x64.value)
     if not isinstance(fill_value, Array | np.ndarray | np.generic | int | float | complex) or (
         np.ndim(fill_value) != 0
     ):
@@ -54,14 +57,16 @@ def check_fill(function: str, fill_value: Any, x: Any) -> Fill:
             _check_real(function, fill_value, dtype)
             return fill_value
     value = np.asarray(fill_value)
-    if not isinstance(fill_value, int) and value.dtype.kind not in "iu":
+    if value.dtype.kind not in "iu":
         check_array(function, "fill_value", value)
     _check_real(function, value, dtype)
-    return _constant(function, value.item(), dtype)
+    return _constant(function, value, dtype)
 
 
 def fill_operand(fill: Fill, dtype: np.dtype) -> Array:
     """Converts a checked fill value to `dtype`, by the rules of `cast`."""
+    if fill is None:
+        return jnp.zeros((), dtype)
     value = jnp.asarray(fill.value() if isinstance(fill, Constant) else fill)
     if value.dtype == dtype:
         return value
@@ -75,31 +80,31 @@ def _check_real(function: str, value: Any, dtype: np.dtype) -> None:
         )
 
 
-def _constant(function: str, number: int | float | complex, dtype: np.dtype) -> Constant:
+@functools.lru_cache(maxsize=256)
+def _python_number(function: str, number: float, dtype: np.dtype, *_cache_key: object) -> Constant:
+    """The result also depends on the sign of a zero, and on whether 64-bit types are on."""
+    if isinstance(number, int) and not -(2**63) <= number < 2**64:
+        raise ValueError(
+            f"{function}: `fill_value` {number} does not fit in 64 bits. Use a smaller integer, or "
+            "a float."
+        )
+    return _constant(function, np.array(number), dtype)
+
+
+def _constant(function: str, value: np.ndarray, dtype: np.dtype) -> Constant:
+    number = value.item()
     if _dtypes.is_inexact(dtype):
-        return _inexact_constant(function, number, dtype)
+        with np.errstate(all="ignore"):
+            converted = np.array(number).astype(dtype)
+        # NumPy may round twice, so a number that needs rounding is left to `cast`.
+        is_exact = converted.item() == number
+        return Constant.of(converted if is_exact else check_array(function, "fill_value", value))
     if _dtypes.is_key(dtype):
         dtype = np.dtype(np.uint32)
-    least, most = (0, 1) if dtype == bool else (jnp.iinfo(dtype).min, jnp.iinfo(dtype).max)
-    if not (least <= number.real <= most and number.real % 1 == 0):
+    least, most = (0, 1) if dtype == np.bool_ else (jnp.iinfo(dtype).min, jnp.iinfo(dtype).max)
+    if not (least <= number <= most and number % 1 == 0):
         raise ValueError(
             f"{function}: `fill_value` {number} is not a value of {dtype}, the dtype of `x`. "
             f"Use a whole number from {least} to {most}."
         )
-    return Constant.of(np.array(int(number.real), dtype))
-
-
-def _inexact_constant(function: str, number: int | float | complex, dtype: np.dtype) -> Constant:
-    if isinstance(number, int) and not -(2**63) <= number < 2**64:
-        raise ValueError(
-            f"{function}: `fill_value` {number} does not fit in 64 bits. Pass it as a float."
-        )
-    with np.errstate(all="ignore"):
-        converted = np.array(number).astype(dtype)
-    # NumPy may round twice, so a number that needs rounding is left to `cast`.
-    if converted.item() == number:
-        return Constant.of(converted)
-    return Constant.of(np.array(check_array(function, "fill_value", number)))
-
-
-_python_integer = functools.lru_cache(maxsize=256)(_constant)
+    return Constant.of(np.array(int(number), dtype))

@@ -40,5 +40,5 @@ def from_key(key: Array, dtype: np.dtype) -> Array:
     return lax.bitcast_convert_type(jnp.abs(key) | sign, dtype)
 
 
-def largest_key(dtype: np.dtype) -> np.generic:
+def largest_key(dtype: np.dtype) -> np.integer:
     return dtype.type(np.iinfo(dtype).max)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir, lower_with_sharding_in_types
@@ -23,7 +23,8 @@ from jax_baracuda import _extensions, _sharding
 if TYPE_CHECKING:
     from jax_baracuda._operation import Operation
 
-Context = mlir.LoweringRuleContext
+# A `mlir.LoweringRuleContext`, whose annotations leave out that its types have shapes.
+Context = Any
 
 
 def register(primitive: Primitive) -> None:
@@ -35,6 +36,10 @@ def register(primitive: Primitive) -> None:
 def _lower(platform: str | None, ctx: Context, *operands: ir.Value, op: Operation) -> list[Any]:
     if _is_native(platform, ctx, op):
         results = _lower_native(ctx, operands, op)
+    elif _is_empty(ctx):
+        results = _lower_untyped(
+            lambda *_: [jnp.zeros(aval.shape, aval.dtype) for aval in ctx.avals_out], ctx, operands
+        )
     else:
         results = _lower_untyped(op.xla, ctx, operands)
     return [
@@ -51,19 +56,23 @@ def _is_native(platform: str | None, ctx: Context, op: Operation) -> bool:
         if op.implementation == "native":
             names = platform or ", ".join(ctx.platforms or ctx.module_context.platforms)
             raise ValueError(
-                f'{op.name}: `implementation` is "native", but this build has no kernels for '
-                f"{names}. Use implementation=None, which falls back to XLA. "
+                f'{op.function}: `implementation` is "native", but this build has no kernels '
+                f"for {names}. Use implementation=None, which falls back to XLA. "
                 + (_extensions.HOW_TO_GET_CUDA if platform == "cuda" else "")
             )
         if platform == "cuda":
             _warn_of_missing_cuda()
         return False
     # With nothing to read or write, the XLA form is a constant or a broadcast.
-    if x.size == 0 or all(aval.size == 0 for aval in ctx.avals_out):
+    if x.size == 0 or _is_empty(ctx):
         return False
     # A kernel needs its rows whole. XLA can work on the shards.
     row_is_sharded = any(_sharding.spec_of(x)[axis] for axis in op.carried_axes())
     return op.implementation == "native" or not row_is_sharded
+
+
+def _is_empty(ctx: Context) -> bool:
+    return all(aval.size == 0 for aval in ctx.avals_out)
 
 
 @functools.cache
@@ -102,19 +111,25 @@ def _lower_native(ctx: Context, operands: Sequence[ir.Value], op: Operation) -> 
     static = all(isinstance(length, int) for aval in (*rows, *results) for length in aval.shape)
     partitioned = bool(batch) and static and (not costly or _has_devices_to_split_over(ctx))
 
-    def call(*arrays: Array) -> Sequence[Array]:
+    # The partitioner of JAX 0.10 gathers an operand that has only batch axes, so it gets one more.
+    unit = (1,) if partitioned and rows[0].ndim == 0 else ()
+    results[0] = ShapedArray(results[0].shape + unit, results[0].dtype)
+
+    def call(x: Array, *others: Array) -> Sequence[Array]:
         assert op.target
         if partitioned:
-            arrays = tuple(
+            others = tuple(
                 jnp.broadcast_to(array, batch + row.shape) if array.ndim else array
-                for array, row in zip(arrays, rows, strict=True)
+                for array, row in zip(others, rows[1:], strict=True)
             )
         ffi_call = jax.ffi.ffi_call(op.target, results, input_output_aliases=op.aliases())
-        return ffi_call(*arrays, **op.attributes())[: len(ctx.avals_out)]
+        first, *rest = ffi_call(lax.reshape(x, x.shape + unit), *others, **op.attributes())
+        return [lax.reshape(first, ctx.avals_out[0].shape), *rest][: len(ctx.avals_out)]
 
     values = _lower_untyped(call, ctx, operands)
     if partitioned:
-        _mark_batch_axes(values[0].owner, len(batch))
+        result = values[0].owner.operands[0] if unit else values[0]
+        _mark_batch_axes(result.owner, len(batch))
     return values
 
 

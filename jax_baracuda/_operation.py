@@ -20,7 +20,7 @@ from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching
 
-from jax_baracuda import _lowering, _sharding
+from jax_baracuda import _dtypes, _lowering, _sharding
 from jax_baracuda._arguments import Implementation
 
 # Past this XLA's own size arithmetic overflows, which ends the process.
@@ -31,7 +31,7 @@ _MAX_BYTES = 2**60
 class Operation(abc.ABC):
     """An operation with its static parameters. Calling it applies it to arrays."""
 
-    # Names the primitive, and the operation in error messages.
+    # Names the primitive.
     name: ClassVar[str]
     # Exported programs store the target with its operands, results and attributes: once it is
     # released, a change to any of them needs a new version. None lowers to `xla` everywhere.
@@ -41,6 +41,12 @@ class Operation(abc.ABC):
     primitive: ClassVar[Primitive]
 
     implementation: Implementation
+    # The public function that errors name, if it is not `name`.
+    caller: str | None = dataclasses.field(default=None, kw_only=True)
+
+    @property
+    def function(self) -> str:
+        return self.caller or self.name
 
     @abc.abstractmethod
     def row_ndims(self) -> tuple[int, ...]:
@@ -91,16 +97,16 @@ class Operation(abc.ABC):
         raise TypeError(f"{self.name} is not linear and has no transpose. Use jax.vjp instead.")
 
     def __call__(self, *operands: Array) -> list[Array]:
-        self.check_dtype(operands[0].dtype)
+        self._check_dtype(operands[0].dtype)
         batch_ndim = operands[0].ndim - self.row_ndims()[0]
-        aligned = _sharding.align(self.name, operands, self.row_ndims(), batch_ndim)
+        aligned = _sharding.align(self.function, operands, self.row_ndims(), batch_ndim)
         return self.primitive.bind(*aligned, op=self)
 
-    def check_dtype(self, dtype: np.dtype) -> None:
+    def _check_dtype(self, dtype: np.dtype) -> None:
         unsupported = self.unsupported_dtype(dtype)
         if self.implementation == "native" and unsupported is not None:
             raise TypeError(
-                f'{self.name}: `implementation` is "native", but there is no native kernel for '
+                f'{self.function}: `implementation` is "native", but there is no kernel for '
                 f"{unsupported}. Use implementation=None, which falls back to XLA."
             )
 
@@ -119,7 +125,7 @@ class Operation(abc.ABC):
         primitive.multiple_results = True
         primitive.def_impl(_evaluate)
         primitive.def_abstract_eval(_result_types)
-        ad.primitive_jvps[primitive] = lambda primals, tangents, op: op.jvp(primals, tangents)
+        ad.primitive_jvps[primitive] = _jvp
         ad.primitive_transposes[primitive] = _transpose
         batching.fancy_primitive_batchers[primitive] = _batch
         _lowering.register(primitive)
@@ -141,19 +147,26 @@ def _evaluate(*operands: Array, op: Operation) -> list[Array]:
 
 def _result_types(*avals: ShapedArray, op: Operation) -> list[ShapedArray]:
     batch, rows = op.split(avals)
-    _sharding.check_rows(op.name, avals, op.row_ndims(), op.carried_axes())
+    _sharding.check_rows(op.function, avals, op.row_ndims(), op.carried_axes())
     results = []
     for row in op.result_rows(*rows):
         shape = (*batch, *row.shape)
         lengths = [length for length in shape if isinstance(length, int) and length]
         if math.prod(lengths) * row.dtype.itemsize > _MAX_BYTES:
             raise ValueError(
-                f"{op.name}: the result would be {row.dtype}{list(shape)}, which is too large to "
-                "index. Ask for fewer repeats or a smaller size."
+                f"{op.function}: the result would be {row.dtype}{list(shape)}, which is too large "
+                "to index. Ask for fewer repeats or a smaller size."
             )
         sharding = _sharding.of_result(avals[0], len(batch), row.ndim, op.carried_axes())
         results.append(avals[0].update(shape, row.dtype, row.weak_type, sharding=sharding))
     return results
+
+
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any], op: Operation) -> tuple[list, list]:
+    if _dtypes.is_inexact(primals[0].dtype):
+        return op.jvp(primals, tangents)
+    results = op(*primals)
+    return results, list(map(zero_tangent, results))
 
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, op: Operation) -> Sequence[Array | None]:

@@ -92,9 +92,11 @@ def _repeat(
     x = lax.expand_dims(x, range(max(len(repeats) - x.ndim, 0)))
     # Leading axes with one copy are batch axes, which can stay sharded.
     repeats = tuple(itertools.dropwhile(lambda count: count == 1, repeats))
-    return _dtypes.through_key_data(
-        lambda data, hidden: Repeat(implementation, repeats + (1,) * hidden)(data)[0], x
-    )
+
+    def repeat_data(data: Array, hidden: int) -> Array:
+        return Repeat(implementation, repeats + (1,) * hidden, caller=function)(data)[0]
+
+    return _dtypes.through_key_data(repeat_data, x)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,7 +14,7 @@ from jax.core import ShapedArray
 from jax.interpreters import ad
 from jax.typing import ArrayLike
 
-from jax_baracuda import _arguments, _counts, _dtypes, _rows
+from jax_baracuda import _arguments, _counts, _dtypes, _rows, _sharding
 from jax_baracuda._arguments import Implementation
 from jax_baracuda._cast import Cast
 from jax_baracuda._convert import convert
@@ -62,10 +62,10 @@ def repeat_interleave(
     x = _arguments.check_array(_NAME, "x", x)
     if axis is not None:
         axis = _arguments.check_integer(_NAME, "axis", axis, "an integer or None")
-    counts, constant, size = _counts.check(counts, np.shape(x), axis, size)
+    checked, constant, size = _counts.check(counts, getattr(x, "shape", ()), axis, size)
     return _repeat_interleave(
         x,
-        counts,
+        checked,
         check_fill(_NAME, fill_value, x),
         constant,
         axis,
@@ -85,21 +85,21 @@ def _repeat_interleave(
     implementation: Implementation,
 ) -> Array:
     if axis is None:
+        _sharding.check_rows(_NAME, [jax.typeof(x)], [max(x.ndim - 1, 0)])
         x = x.reshape(x.size)
     axis = _arguments.axis_from_end(_NAME, axis or 0, x.ndim)
 
     def expand(data: Array, hidden: int) -> Array:
         features = hidden - axis - 1
-        decode = Decode(implementation, features, size)
-        decode.check_dtype(data.dtype)
         runs = data.ndim - features - 1
         if counts is None:
             assert constant is not None
-            repeat = Repeat(implementation, (constant,) + (1,) * features)
+            repeat = Repeat(implementation, (constant,) + (1,) * features, caller=_NAME)
             (copies,) = repeat(lax.expand_dims(data, [runs + 1]))
             return copies.reshape(*data.shape[:runs], size, *data.shape[runs + 1 :])
         _arguments.check_row_length(_NAME, data, runs)
         operand = _counts.broadcast(counts, data.shape[: runs + 1])
+        decode = Decode(implementation, features, size)
         return decode(data, operand, fill_operand(fill, data.dtype))[0]
 
     return _dtypes.through_key_data(expand, x)
@@ -142,8 +142,11 @@ class Decode(_Segments):
         x, counts, fill = operands
 
         def decode(x: Array, counts: Array, fill: Array) -> Array:
-            padded = jnp.concatenate([x, jnp.broadcast_to(fill, (1, *x.shape[1:]))])
-            return jnp.take(padded, _counts.owners(counts, self.size), axis=0, mode="clip")
+            if x.size == 0:
+                return jnp.broadcast_to(fill, (self.size, *x.shape[1:]))
+            owners = _counts.owners(counts, self.size)
+            taken = jnp.take(x, owners, axis=0, mode="clip")
+            return jnp.where(_rows.expand(owners < counts.size, x.ndim), taken, fill)
 
         return [_dtypes.move_bits(lambda x, fill: self._map_rows(decode, x, counts, fill), x, fill)]
 

@@ -21,6 +21,11 @@ def positions(length: int) -> Array:
     return lax.iota(jnp.int32, length)
 
 
+def shift(row: Array, places: int) -> Array:
+    """Moves the elements toward the end, and brings in zeros."""
+    return lax.pad(row, row.dtype.type(0), [(places, -places, 0)])
+
+
 def expand(x: Array, ndim: int) -> Array:
     """Appends unit axes, so that a value for each row broadcasts along the row."""
     return lax.expand_dims(x, range(x.ndim, ndim))
@@ -31,10 +36,10 @@ def take_or_fill(x: Array, index: Array, fill: Array) -> Array:
 
     `fill` is a scalar or has one element for each row.
     """
-    length = x.shape[-1]
     padding = expand(fill, index.ndim)
-    taken = jnp.take_along_axis(x, index, -1, mode="clip") if x.size else padding
-    return jnp.where(index < length, taken, padding)
+    # Clipping the index would make the transpose add all of the padding to one element.
+    taken = jnp.take_along_axis(x, index, -1, mode="fill") if x.size else padding
+    return jnp.where(index < x.shape[-1], taken, padding)
 
 
 def take_bits_or_fill(x: Array, index: Array, fill: Array) -> Array:

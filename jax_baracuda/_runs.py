@@ -8,7 +8,7 @@ from jax import Array
 
 
 @jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, init=False)
 class Runs:
     """The runs of each row, in a static number of slots: what `unique_consecutive` returns.
 
@@ -32,8 +32,21 @@ class Runs:
     values: Array
     counts: Array
     num_runs: Array
-    index: Array | None = None
-    inverse: Array | None = None
+    index: Array | None
+    inverse: Array | None
+
+    def __init__(
+        self,
+        values: Array,
+        counts: Array,
+        num_runs: Array,
+        index: Array | None = None,
+        inverse: Array | None = None,
+    ) -> None:
+        # Every eager call pays for this, and a frozen dataclass's own constructor is slow.
+        vars(self).update(
+            values=values, counts=counts, num_runs=num_runs, index=index, inverse=inverse
+        )
 
     def __iter__(self) -> Iterator[Array]:
         if self.index is not None or self.inverse is not None:

@@ -33,7 +33,10 @@ def align(
         next((batch[axis] for batch in batches if batch and batch[axis]), None)
         for axis in range(batch_ndim)
     )
-    if any(own not in (None, common[axis]) for batch in batches for axis, own in enumerate(batch)):
+    used = jax.tree.leaves(common)
+    if len(set(used)) < len(used) or any(
+        own not in (None, common[axis]) for batch in batches for axis, own in enumerate(batch)
+    ):
         raise ValueError(
             f"{name}: the operands' batch axes are sharded in different ways: "
             f"{', '.join(map(str, avals))}. Use jax.sharding.reshard to make them agree."

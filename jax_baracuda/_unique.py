@@ -1,5 +1,6 @@
 """`unique`: a sort, then the run-length encoder."""
 
+import dataclasses
 import functools
 
 import jax
@@ -92,9 +93,7 @@ class SortAndEncode(Encode):
 
     def _encode(self, ordered: Array, fill: Array, where: Array | None, index: bool) -> list[Array]:
         """Encodes a row that is sorted with its masked elements last."""
-        op = Encode(
-            self.implementation, self.size, self.equal_nan, self.masked, index, self.inverse
-        )
+        op = dataclasses.replace(Encode(**vars(self)), index=index, caller=self.name)
         if where is None:
             return op(ordered, fill)
         kept = where.sum(-1, np.int32, keepdims=True)

@@ -120,7 +120,7 @@ def _check_rows(function: str, x: Array, where: Array | None) -> Array | None:
     _arguments.check_row_length(function, x, -1)
     if where is None:
         return None
-    if where.dtype != bool:
+    if where.dtype != np.bool_:
         raise TypeError(
             f"{function}: `where` must be boolean, got {where.dtype}. Use `where != 0`."
         )
@@ -180,12 +180,12 @@ class Encode(Operation):
     def _find_runs(self, x: Array, mask: Array) -> tuple[Array, Array, Array, Array]:
         keys, is_nan = to_keys(x)
         position = _rows.positions(x.size)
-        continues = (position > 0) & mask & jnp.roll(mask, 1)
+        continues = mask & _rows.shift(mask, 1)
         for key in keys:
-            continues &= key == jnp.roll(key, 1)
+            continues &= key == _rows.shift(key, 1)
         if is_nan is not None and not self.equal_nan:
             continues &= ~is_nan
-        starts, ends = mask & ~continues, mask & ~jnp.roll(continues, -1)
+        starts, ends = mask & ~continues, mask & ~_rows.shift(continues, -1)
         slot = jnp.where(mask, jnp.minimum(starts.cumsum(dtype=np.int32) - 1, self.size), self.size)
 
         def collect(chosen: Array, value: Array) -> Array:
@@ -198,8 +198,14 @@ class Encode(Operation):
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list, list]:
         results = dataclasses.replace(self, index=True)(*primals)
         index = results[3] if self.index else results.pop(3)
-        x_dot, fill_dot = map(ad.instantiate_zeros, tangents[:2])
-        values_dot = _rows.take_or_fill(x_dot, index, fill_dot)
+        x_dot, fill_dot = ad.instantiate_zeros(tangents[0]), tangents[1]
+        values_dot = _rows.take_or_fill(x_dot, index, jnp.zeros((), x_dot.dtype))
+        if not isinstance(fill_dot, ad.Zero):
+            # The transpose adds up the padding, which would stall in a narrow float.
+            wide = _dtypes.accumulator(x_dot.dtype)
+            padding = _rows.expand(fill_dot.astype(wide), index.ndim)
+            values_dot = jnp.where(index < x_dot.shape[-1], values_dot.astype(wide), padding)
+            values_dot = values_dot.astype(x_dot.dtype)
         return results, [values_dot, *map(zero_tangent, results[1:])]
 
     def row_ndims(self) -> tuple[int, ...]:
