@@ -13,7 +13,10 @@ import jax_baracuda as jb
 # Several processes share the GPU, so each takes memory as it needs it. The huge tests, which run
 # alone, need most of it.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.92")
+if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # JAX refuses both names at once.
+    os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.92")
+# Autotuning takes time and memory, and changes none of the programs' results.
+os.environ["XLA_FLAGS"] = f"--xla_gpu_autotune_level=0 {os.getenv('XLA_FLAGS', '')}"
 jax.config.update("jax_num_cpu_devices", 4)
 pytest.register_assert_rewrite("programs")
 

@@ -29,6 +29,19 @@ def native_calls(compiled):
     return sorted(re.findall(r'custom_call_target="jax_baracuda_(\w+)_v\d+"', compiled.as_text()))
 
 
+def shapes_of_native_results(compiled):
+    """The shape of each native call's first result."""
+    pattern = r'= \(?\w+\[([\d,]*)\].* custom-call\(.*custom_call_target="jax_baracuda_'
+    shapes = re.findall(pattern, compiled.as_text())
+    assert len(shapes) == len(native_calls(compiled))
+    return [tuple(map(int, re.findall(r"\d+", shape))) for shape in shapes]
+
+
+def collectives(compiled):
+    pattern = r" (all-gather|all-reduce|all-to-all|collective-\w+|reduce-scatter)(?:-start)?\("
+    return sorted(set(re.findall(pattern, compiled.as_text())))
+
+
 def run(function, *args, calls):
     """Runs `function` under `jit`, and requires that it makes exactly the native `calls`."""
     compiled = jax.jit(function).lower(*args).compile()
@@ -86,7 +99,8 @@ class Cases:
         with jax.enable_x64(any(x.dtype.name in wide for x in jax.tree.leaves((arrays, expected)))):
             results = run(program, arrays, calls=self.calls)
         for result, wanted, case in zip(results, expected, arguments, strict=True):
-            assert_trees_same(result, wanted, jax.tree.map(_describe, case), self.any_nan)
+            label = f"{self.implementation} {jax.tree.map(_describe, case)}"
+            assert_trees_same(result, wanted, label, self.any_nan)
 
 
 def _describe(leaf):
@@ -100,6 +114,12 @@ def pull_back(function):
         return jax.linear_transpose(lambda x: function(x, *args, **kwargs), x)(cotangent)[0]
 
     return backward
+
+
+def safety_checks():
+    """What `jax.export` has to be told to let through."""
+    targets = jb._extensions.EXTENSIONS["cpu"].handlers()
+    return [jax.export.DisabledSafetyCheck.custom_call(target) for target in targets]
 
 
 def start_python(source, *args, **environment):

@@ -1,0 +1,101 @@
+"""The kernels whose blocks or threads cooperate give the same bits, however they are scheduled."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import reference
+from programs import TARGETS, assert_trees_same, native_calls, pull_back
+from samples import random_counts, random_runs
+
+import jax_baracuda as jb
+
+NO_GRAPHS = {"xla_gpu_enable_command_buffer": ""}
+GRAPHS = {"xla_gpu_enable_command_buffer": "FUSION,CUSTOM_CALL", "xla_gpu_graph_min_graph_size": 1}
+with_and_without_graphs = pytest.mark.parametrize(
+    ("platform", "compiler_options"),
+    [("cpu", {}), ("cuda", NO_GRAPHS), ("cuda", GRAPHS)],
+    ids=["cpu", "cuda", "cuda-graphs"],
+    indirect=["platform"],
+)
+
+
+def make_inputs(length, seed):
+    """The terms are such that the bits of their sums depend on the order of the additions."""
+    counts = random_counts(length // 16, seed=seed)
+    counts[len(counts) // 2] = length // 2
+    terms = np.random.default_rng(seed).standard_normal(length, np.float32)
+    return random_runs(length, np.int32, 50, seed), counts, terms
+
+
+def program(keys, counts, terms):
+    size, runs = len(terms), terms[: len(counts)]
+    return [
+        tuple(jb.unique_consecutive(keys, size=size // 16)),
+        jb.repeat_interleave(runs, counts, size=size),
+        pull_back(jb.repeat_interleave)(runs, terms, counts, size=size),
+        pull_back(jb.tile)(terms[:16], terms, size // 16),
+        jb.cast(jb.tile(jb.flip(counts), 2), np.float32),
+    ]
+
+
+def check(results, keys, counts, terms):
+    size = len(terms)
+    exact = [
+        reference.encode(keys, size // 16)[:3],
+        reference.decode(terms[: len(counts)], counts, 0, size),
+        np.tile(counts[::-1], 2).astype(np.float32),
+    ]
+    assert_trees_same([*results[:2], results[4]], exact)
+    np.testing.assert_allclose(results[2], reference.sum_segments(terms, counts, 0), atol=0.1)
+    np.testing.assert_allclose(results[3], reference.sum_copies(terms, (16,)), atol=0.1)
+
+
+@with_and_without_graphs
+def test_thousand_repeats_give_the_same_bits(platform, device, compiler_options):
+    inputs = make_inputs(2**22 if platform == "cuda" else 2**17, seed=0)
+    placed = jax.device_put(inputs, device)
+    compiled = jax.jit(program).lower(*placed).compile(compiler_options)
+    assert native_calls(compiled) == sorted(TARGETS)
+    first = compiled(*placed)
+    check(first, *inputs)
+
+    @jax.jit
+    def count_changes(changes, results, first):
+        pairs = zip(jax.tree.leaves(results), jax.tree.leaves(first), strict=True)
+        return changes + sum(jnp.sum(a.view(np.int32) != b.view(np.int32)) for a, b in pairs)
+
+    changes = jax.device_put(np.int32(0), device)
+    for _ in range(1000):
+        changes = count_changes(changes, compiled(*placed), first)
+    assert changes == 0
+
+
+@with_and_without_graphs
+def test_eight_threads_do_not_disturb_each_other(device, compiler_options):
+    inputs = [make_inputs(2**18, seed) for seed in range(8)]
+    placed = jax.device_put(inputs, device)
+    compiled = jax.jit(program).lower(*placed[0]).compile(compiler_options)
+    assert native_calls(compiled) == sorted(TARGETS)
+    alone = [jax.device_get(compiled(*each)) for each in placed]
+
+    def work(thread):
+        check(alone[thread], *inputs[thread])
+        for _ in range(15):
+            assert_trees_same(compiled(*placed[thread]), alone[thread])
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+
+
+def test_xla_form_of_the_segmented_sum_repeats_too(device):
+    _, counts, terms = make_inputs(2**14, seed=0)
+    backward = pull_back(jb.repeat_interleave)
+    function = jax.jit(
+        lambda terms: backward(
+            terms[: len(counts)], terms, counts, size=2**14, implementation="xla"
+        )
+    )
+    assert len({np.asarray(function(terms)).tobytes() for _ in range(20)}) == 1

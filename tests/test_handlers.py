@@ -1,0 +1,115 @@
+"""Handlers that are called wrongly, through a raw `ffi_call`, return an error."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.usefixtures("device")
+
+
+def array(dtype, *shape):
+    return jax.ShapeDtypeStruct(shape, dtype)
+
+
+def axes(*values):
+    return {"axes": np.array(values, np.int64)}
+
+
+X, FILL, COUNTS, SPACE = array("f4", 2, 6), array("f4"), array("i4", 2, 6), array("u1", 2, 64)
+LONG = 200_000
+FLAGS = {"equal_nan": False, "index": False, "inverse": False}
+RUNS = [X, COUNTS, array("i4", 2), SPACE]
+FEATURES = {"features": np.int64(0)}
+
+# The operands, results and attributes of a call that is right.
+RIGHT = {
+    "flip": ([X], [X], axes(-1)),
+    "repeat": ([X], [array("f4", 4, 6)], {}),
+    "repeat_grad": ([X], [array("f4", 2, 3), SPACE], {}),
+    "cast": ([X], [COUNTS], {"saturate": False}),
+    "unique_consecutive": ([X, FILL], RUNS, FLAGS),
+    "repeat_interleave": ([X, COUNTS, FILL], [X, SPACE], FEATURES),
+    "repeat_interleave_grad": ([X, COUNTS], [X, SPACE], FEATURES),
+}
+# What to change in it.
+WRONG = {
+    "flip": {
+        "no operand": {"operands": []},
+        "other shape": {"results": [array("f4", 2, 7)]},
+        "other dtype": {"results": [array("f2", 2, 6)]},
+        "packed dtype": {"operands": [array(jnp.int4, 8)], "results": [array(jnp.int4, 8)]},
+        "axis out of range": {"attributes": axes(-3)},
+        "axis twice": {"attributes": axes(-1, -1)},
+        "no attribute": {"attributes": {}},
+        "text attribute": {"attributes": {"axes": "all"}},
+    },
+    "repeat": {
+        "no multiple": {"results": [array("f4", 2, 7)]},
+        "other rank": {"results": [array("f4", 12)]},
+        "empty operand": {"operands": [array("f4", 0, 6)]},
+    },
+    "repeat_grad": {
+        "no divisor": {"results": [array("f4", 2, 4), SPACE]},
+        "no workspace": {"results": [array("f4", 2, 3)]},
+        "booleans": {"operands": [array("?", 6)], "results": [array("?", 3), SPACE]},
+    },
+    "cast": {
+        "other shape": {"results": [array("i4", 2, 7)]},
+        "complex": {"results": [array("c8", 2, 6)]},
+    },
+    "unique_consecutive": {
+        "scalar": {"operands": [FILL, FILL]},
+        "short mask": {"operands": [X, FILL, array("?", 6)]},
+        "narrow fill": {"operands": [X, array("i1")]},
+        "short counts": {"results": [X, array("i4", 2, 5), *RUNS[2:]]},
+        "missing index": {"attributes": FLAGS | {"index": True}},
+        "small workspace": {
+            "operands": [array("f4", 2, LONG), FILL],
+            "results": [*RUNS[:3], array("u1", 8)],
+        },
+    },
+    "repeat_interleave": {
+        "float counts": {"operands": [X, X, FILL]},
+        "short counts": {"operands": [X, array("i4", 2, 5), FILL]},
+        "other batch": {"results": [array("f4", 3, 6), SPACE]},
+        "too many features": {"attributes": {"features": np.int64(2)}},
+        "negative features": {"attributes": {"features": np.int64(-1)}},
+        "small workspace": {
+            "operands": [array("f4", 2, LONG), array("i4", 2, LONG), FILL],
+            "results": [X, array("u1", 4)],
+        },
+    },
+    "repeat_interleave_grad": {
+        "short counts": {"operands": [X, array("i4", 2, 5)]},
+        "other dtype": {"results": [array("f2", 2, 6), SPACE]},
+        "small workspace": {
+            "operands": [X, array("i4", 2, LONG)],
+            "results": [array("f4", 2, LONG), array("u1", 4)],
+        },
+    },
+}
+
+
+def call(target, **changes):
+    names = "operands", "results", "attributes"
+    operands, results, attributes = (
+        dict(zip(names, RIGHT[target], strict=True)) | changes
+    ).values()
+    function = jax.ffi.ffi_call(f"jax_baracuda_{target}_v1", results)
+    arrays = [np.ones(each.shape, each.dtype) for each in operands]
+    return jax.block_until_ready(jax.jit(lambda: function(*arrays, **attributes))())
+
+
+@pytest.mark.parametrize("target", RIGHT)
+def test_wrong_calls_are_refused_and_the_right_one_still_works(target):
+    for fault, changes in WRONG[target].items():
+        try:
+            call(target, **changes)
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            message = str(error)
+        else:
+            pytest.fail(f"the handler accepted a call with the fault: {fault}")
+        assert f"jax_baracuda_{target}_v1: " in message, fault
+    first = np.asarray(call(target)[0])
+    assert first[0, 0] == (2 if target == "repeat_grad" else 1)

@@ -1,0 +1,132 @@
+"""Small inputs of the kinds that have broken similar operations in other libraries."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from programs import Cases, if_native, pull_back, run
+
+import jax_baracuda as jb
+
+pytestmark = pytest.mark.usefixtures("device")
+
+BF16, E4M3 = jnp.bfloat16, jnp.float8_e4m3fn
+nan, inf = np.nan, np.inf
+
+
+def i32(values):
+    return np.array(values, np.int32)
+
+
+def f32(values):
+    return np.array(values, np.float32)
+
+
+def test_flip(implementation):
+    def flip_transposed(x, **options):
+        return jb.flip(x.T, 1, **options)
+
+    six = i32(range(6))
+    with Cases(implementation, "flip") as cases:
+        cases.add(i32([[[2, 1, 0]], [[5, 4, 3]]]), jb.flip, six.reshape(2, 1, 3), (1, 2))
+        cases.add(i32([4, 5]), jb.flip, i32([4, 5]), ())
+        cases.add(i32(7), jb.flip, i32(7))
+        cases.add(i32([[3, 0], [4, 1], [5, 2]]), flip_transposed, six.reshape(2, 3))
+    with pytest.raises(ValueError, match="twice"):
+        jb.flip(six.reshape(2, 3), (1, -1), implementation=implementation)
+
+
+def test_repeat(implementation):
+    x, empty = np.ones((2, 3), np.float32), np.ones((0, 6), np.float32)
+    with Cases(implementation, None) as cases:
+        cases.add(empty, jb.repeat, x, (0, 2))
+        cases.add(0 * x, pull_back(jb.repeat), x, empty, (0, 2))
+    with Cases(implementation, "repeat_grad") as cases:
+        cotangent = f32(range(12)).reshape(2, 6)
+        cases.add(f32([18, 22, 26]), pull_back(jb.repeat), x[0], cotangent, (2, 2))
+    for repeats in [(-2, -3), (2**62 + 1,)]:
+        with pytest.raises(ValueError, match=r"zero or more|too large"):
+            jb.repeat(np.ones(4, np.int8), repeats, implementation=implementation)
+
+
+def test_cast(implementation):
+    rows = [
+        (np.array(1 + 2**-8 + 2**-40), BF16, 1.0078125),
+        (i32(2**24 + 2**16 + 1), BF16, 16908288),
+        (np.array(2**40 + 2**32 + 1), BF16, 1108101562368),
+        (np.array(1 + 2**-11 + 2**-40), np.float16, 1.0009765625),
+        (f32(1e-40), np.float64, 71362 * 2.0**-149),
+        (f32(1e-40), bool, True),
+        (f32([nan, 3e9, -inf]), np.int32, [0, 2**31 - 1, -(2**31)]),
+        (f32([464, 465, -600]), E4M3, [448, nan, nan]),
+        (f32([nan, 0.25, -0.0, 256]), bool, [True, True, False, True]),
+    ]
+
+    def there_and_back(x, **options):
+        return jb.cast(jb.cast(x, BF16, **options), np.float32, **options)
+
+    with Cases(implementation, "cast", any_nan=True) as cases:
+        for x, dtype, expected in rows:
+            cases.add(np.array(expected, dtype), jb.cast, x, dtype)
+        x = f32([464, 465, -600])
+        cases.add(np.array([448, 448, -448], E4M3), jb.cast, x, E4M3, saturate=True)
+    calls = if_native(implementation, "cast", "cast")
+    assert (
+        run(lambda x: there_and_back(x, implementation=implementation), f32(259), calls=calls)
+        == 260
+    )
+
+
+def test_unique_consecutive(implementation):
+    r = i32(range(70_000))[:, None]
+    with Cases(implementation, "unique_consecutive") as cases:
+        expected = r + i32([0, 1]), np.tile(i32([2, 1]), (70_000, 1)), i32([2] * 70_000)
+        cases.add(expected, jb.unique_consecutive, r + i32([0, 0, 1]), size=2)
+        empty = np.ones((3, 0), np.int32)
+        cases.add((empty, empty, i32([0, 0, 0])), jb.unique_consecutive, empty)
+        expected = i32([*range(4096), -1]), i32([1] * 4096 + [5]), i32(4097)
+        cases.add(expected, jb.unique_consecutive, i32([*range(4096)] + [-1] * 5), size=4097)
+
+
+def test_unique(implementation):
+    with Cases(implementation, "unique_consecutive") as cases:
+        expected = f32([-1, 4, nan]), i32([1, 2, 2]), i32(3)
+        cases.add(expected, jb.unique, f32([4, nan, -1, 4, nan]), size=3)
+        expected = f32([-3e-41, 0, 3e-41]), i32([1, 1, 1]), i32(3)
+        cases.add(expected, jb.unique, f32([3e-41, 0, -3e-41]))
+
+
+def test_repeat_interleave(implementation):
+    rows = [
+        ([5, 6, 7, 8, 9], [0, 2, 0, 1, 0], [6, 6, 8]),
+        ([7, 8, 9], [2, 1, 0], [7, 7, 8, 0, 0, 0]),
+        ([], [], [0, 0, 0]),
+        ([5, 6, 7], [3, -4, 5], [5, 5, 5, 7]),
+        ([5, 6, 7, 8], [2**31 - 1, 2**31 - 1, 3, 1], [5, 5, 5, 5]),
+    ]
+
+    def mapped_over_counts(x, counts, **options):
+        return jax.vmap(lambda row: jb.repeat_interleave(x, row, size=3, **options))(counts)
+
+    with Cases(implementation, "repeat_interleave") as cases:
+        for x, counts, expected in rows:
+            cases.add(i32(expected), jb.repeat_interleave, i32(x), i32(counts), size=len(expected))
+        expected = i32([[5, 6, 6], [5, 5, 5]])
+        cases.add(expected, mapped_over_counts, i32([5, 6]), i32([[1, 2], [3, 0]]))
+    with pytest.raises(ValueError, match="jax_enable_x64"):
+        jb.repeat_interleave(i32([5, 6]), np.array([2**31, 2]), implementation=implementation)
+
+
+def test_bfloat16_gradient_does_not_stall(implementation):
+    x, ones, backward = np.ones(1, BF16), np.ones(1000, BF16), pull_back(jb.repeat_interleave)
+    with Cases(implementation, "repeat_interleave_grad") as cases:
+        cases.add(np.array([1000], BF16), backward, x, ones, i32([1000]), size=1000)
+    with Cases(implementation, "repeat_grad") as cases:
+        cases.add(np.array([1000], BF16), backward, x, ones, [1000])
+
+
+def test_replicated_counts_reach_every_shard(platform, implementation):
+    rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices(platform)[:4], ("x",)), jax.P("x"))
+    x = jax.device_put(i32(range(36)).reshape(12, 3), rows)
+    result = jb.repeat_interleave(x, [2, 0, 1], 1, implementation=implementation)
+    assert result.tolist() == [[r, r, r + 2] for r in range(0, 36, 3)]

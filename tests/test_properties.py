@@ -1,0 +1,161 @@
+"""Laws that hold for any input. Sizes crowd around the powers of two, where the kernels change."""
+
+import functools
+import math
+
+import exact_cast
+import hypothesis
+import jax
+import numpy as np
+import pytest
+import reference
+from hypothesis import strategies as st
+from programs import assert_trees_same, pull_back, run
+from samples import (
+    INTEGERS,
+    NUMBERS,
+    assert_same,
+    random_bits,
+    random_counts,
+    random_mask,
+    random_runs,
+)
+
+import jax_baracuda as jb
+
+
+@pytest.fixture(autouse=True)
+def with_64_bit_types(device):
+    with jax.enable_x64(True):
+        yield
+
+
+def for_any(examples):
+    settings = hypothesis.settings(
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        # Each example is compiled, so shrinking would take minutes.
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    return lambda test: settings(hypothesis.given(data=st.data())(test))
+
+
+LENGTHS = st.builds(lambda n, off: max(2**n + off, 1), st.integers(0, 17), st.integers(-1, 1))
+
+
+@st.composite
+def shapes(draw, max_rank, max_size=2**18):
+    shape = []
+    for length in draw(st.lists(LENGTHS, min_size=1, max_size=max_rank)):
+        shape.append(length if length * math.prod(shape) <= max_size else length % 3 + 1)
+    return tuple(draw(st.permutations(shape)))
+
+
+def dot(a, b):
+    """The inner product modulo 2^32, in which integer sums are exact."""
+    return (np.asarray(a).astype(np.uint32) * np.asarray(b).astype(np.uint32)).sum(dtype=np.uint32)
+
+
+@for_any(15)
+def test_flip_agrees_with_numpy_and_undoes_itself(data):
+    x = random_bits(data.draw(shapes(5)), data.draw(st.sampled_from(NUMBERS)))
+    axes = data.draw(st.lists(st.integers(0, x.ndim - 1), unique=True, min_size=1))
+    inplace = data.draw(st.booleans())
+
+    def program(x):
+        once = jb.flip(x, axes)
+        return once, jb.flip(x, axes, implementation="xla"), jb.flip(once, axes, inplace=inplace)
+
+    assert_trees_same(run(program, x, calls=["flip"] * 2), [np.flip(x, axes)] * 2 + [x])
+
+
+@for_any(15)
+def test_sum_of_copies_is_the_adjoint_of_repeat(data):
+    lengths = data.draw(shapes(6))
+    lengths += (3,) * (len(lengths) % 2)
+    x, repeats = random_bits(lengths[::2], np.int32), lengths[1::2]
+    y = random_bits(np.tile(x, repeats).shape, np.int32, seed=1)
+
+    def program(x, y):
+        return jb.repeat(x, repeats), pull_back(jb.repeat)(x, y, repeats)
+
+    forward, backward = run(program, x, y, calls=["repeat", "repeat_grad"])
+    assert_same(forward, np.tile(x, repeats))
+    assert dot(forward, y) == dot(x, backward)
+
+
+@for_any(10)
+def test_cast_agrees_with_the_oracle_in_both_forms(data):
+    source, dtype = data.draw(st.tuples(*[st.sampled_from(NUMBERS)] * 2))
+    x, saturate = random_bits(data.draw(shapes(2)), source), data.draw(st.booleans())
+
+    def program(x):
+        return [jb.cast(x, dtype, saturate=saturate, implementation=i) for i in ("native", "xla")]
+
+    expected = exact_cast.cast(x, dtype, saturate)
+    assert_trees_same(run(program, x, calls=["cast"]), [expected] * 2, any_nan=True)
+
+
+@for_any(20)
+def test_encoder_agrees_with_numpy(data):
+    shape, dtype = data.draw(shapes(3)), data.draw(st.sampled_from(NUMBERS))
+    x = random_runs(shape, dtype, data.draw(LENGTHS))
+    where = random_mask(shape, data.draw(st.sampled_from([1, 0.999, 0.5, 0.001])))
+    size, equal_nan = data.draw(st.integers(0, 2 * shape[-1])), data.draw(st.booleans())
+
+    def program(x, where):
+        options = {"equal_nan": equal_nan, "return_index": True, "return_inverse": True}
+        return jb.unique_consecutive(x, size=size, where=where, **options)
+
+    expected = reference.encode(x, size, where, equal_nan=equal_nan)
+    assert_trees_same(run(program, x, where, calls=["unique_consecutive"]), expected)
+
+
+@for_any(10)
+def test_decoding_an_encoding_is_the_identity(data):
+    shape = data.draw(shapes(3))
+    x = random_runs(shape, data.draw(st.sampled_from(INTEGERS)), data.draw(LENGTHS))
+
+    def program(x):
+        values, counts, _ = jb.unique_consecutive(x)
+        return jb.repeat_interleave(values, counts, -1, size=shape[-1])
+
+    assert_same(run(program, x, calls=["unique_consecutive", "repeat_interleave"]), x)
+
+
+@for_any(20)
+def test_segmented_sum_is_the_adjoint_of_decoding(data):
+    x = random_bits(data.draw(shapes(3, max_size=2**16)), np.int32)
+    axis = data.draw(st.integers(0, x.ndim - 1))
+    most = min(data.draw(LENGTHS), 2**18 // x.size + 1)
+    counts = random_counts(x.shape[: axis + 1], most, np.int64)
+    size = data.draw(st.integers(1, most * x.shape[axis]))
+    expected = reference.decode(x, counts, axis, size)
+    y = random_bits(expected.shape, np.int32, seed=1)
+    decode = functools.partial(jb.repeat_interleave, axis=axis, size=size)
+
+    def program(x, y, counts):
+        return decode(x, counts), pull_back(decode)(x, y, counts)
+
+    calls = ["repeat_interleave", "repeat_interleave_grad"]
+    forward, backward = run(program, x, y, counts, calls=calls)
+    assert_same(forward, expected)
+    assert dot(forward, y) == dot(x, backward)
+
+
+@for_any(5)
+def test_vmap_equals_a_loop(data):
+    rows, length = data.draw(st.integers(2, 5)), data.draw(LENGTHS)
+    x = random_runs((rows, length), data.draw(st.sampled_from(NUMBERS)), 2)
+
+    def chain(row):
+        values, counts, _ = jb.unique_consecutive(jb.tile(jb.flip(row), 2))
+        return jb.cast(jb.repeat_interleave(values, counts + 1, size=length), np.int16)
+
+    calls = ["flip", "repeat", "unique_consecutive", "repeat_interleave"]
+    calls += ["cast"] * (x.dtype != np.int16)
+    one_row = jax.jit(chain)
+    assert_same(run(jax.vmap(chain), x, calls=calls), np.stack([one_row(row) for row in x]))
