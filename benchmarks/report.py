@@ -180,6 +180,8 @@ def _verdicts(results: Results) -> Iterator[str]:
             rows.append([verdict.what, verdict.stage, form.format(verdict.value), bound, outcome])
         else:
             rows.append([verdict.what, verdict.stage, "", bound, "unknown"])
+    if not rows:
+        return
     yield "## Targets"
     yield _table(["figure", "target", "measured", "wanted", "verdict"], rows)
     if results.cuts != (0 if results.on_gpu else 1):

@@ -130,10 +130,11 @@ def _overheads(results: Results) -> Iterator[Verdict]:
         if results.on_gpu and each.op in _MOST_LAUNCHES:
             bound = _MOST_LAUNCHES[each.op]
             yield _at_most("final", f"small {each.op}: launches", each.launches, bound)
-    if results.records:
+    # The fusion case's temporaries are its own intermediate results.
+    if alone := [each for each in results.records if each.section != "fusion"]:
         used = most(
             None if each.workspace is None else each.workspace / each.workspace_allowed
-            for each in results.records
+            for each in alone
         )
         yield _at_most("final", "largest workspace over its allowance", used, 1)
     for each in results.section("scaling"):
