@@ -9,6 +9,7 @@ import reprlib
 from typing import Any, Literal
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -43,6 +44,8 @@ def check_array(function: str, name: str, value: Any) -> Any:
                 _check_narrowing(function, name, int(extreme), signed=dtype.kind == "i")
     elif isinstance(value, int):
         _check_narrowing(function, name, value, signed=True)
+    elif jax.export.is_symbolic_dim(value):
+        return jnp.asarray(value)
     elif hasattr(value, "__jax_array__"):
         return value.__jax_array__()
     elif not isinstance(value, (float, complex)):

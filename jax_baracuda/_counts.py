@@ -22,6 +22,10 @@ def check(
     Returns the counts, or None and the one count that they all are, and the result's length.
     """
     size = _arguments.check_size(_NAME, size)
+    if size is None and type(counts) is int and 0 <= counts <= MAX_LENGTH:
+        total = counts * _check_shape((), shape, axis)
+        if type(total) is int and total <= MAX_LENGTH:  # The commonest call needs no NumPy.
+            return None, counts, total
     counts = _as_array(counts)
     runs = _check_shape(counts.shape, shape, axis)
 
@@ -59,8 +63,6 @@ def _as_array(counts: Any) -> Any:
     if not isinstance(counts, Array):
         if isinstance(counts, (list, tuple, range)):
             counts = _from_sequence(counts)
-        elif jax.export.is_symbolic_dim(counts):
-            counts = jnp.asarray(counts)
         counts = _arguments.check_array(_NAME, "counts", counts)
         counts = counts if isinstance(counts, Array) else np.asarray(counts)
     if counts.dtype not in _dtypes.INTEGERS and not jnp.issubdtype(counts.dtype, jnp.integer):
@@ -95,9 +97,9 @@ def _check_shape(counts: tuple[int, ...], shape: tuple[int, ...], axis: int | No
         full: tuple[int, ...] = (math.prod(shape),)
     else:
         full = shape[: len(shape) + _arguments.axis_from_end(_NAME, axis, len(shape)) + 1]
-    if counts != full:
+    if counts and counts != full:
         lengths = zip(reversed(counts), reversed(full), strict=False)
-        if len(counts) not in (0, 1, len(full)) or any(own not in (1, n) for own, n in lengths):
+        if len(counts) not in (1, len(full)) or any(own not in (1, n) for own, n in lengths):
             shapes = " or ".join(map(str, dict.fromkeys([full[-1:], full])))
             raise ValueError(
                 f"{_NAME}: `counts` has shape {counts}. For `x` of shape {shape} and axis={axis} "

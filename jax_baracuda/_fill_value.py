@@ -44,6 +44,8 @@ def check_fill(function: str, fill_value: Any, x: Any) -> Fill:
     dtype = x.dtype if isinstance(x, Array) else jnp.result_type(x)
     if type(fill_value) in (int, float):
         return _python_number(function, fill_value, dtype, repr(fill_value), jax.enable_x64.value)
+    if jax.export.is_symbolic_dim(fill_value):
+        return jnp.asarray(fill_value)
     if not isinstance(fill_value, Array | np.ndarray | np.generic | int | float | complex) or (
         np.ndim(fill_value) != 0
     ):

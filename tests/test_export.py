@@ -71,14 +71,14 @@ def test_symbolic_shapes_and_their_gradient(example):
 
 
 @pytest.mark.usefixtures("device")
-def test_sizes_and_repeats_may_be_symbolic(implementation):
+def test_sizes_repeats_and_fill_values_may_be_symbolic(implementation):
     def program(x, counts):
         (rows, length), options = x.shape, {"implementation": implementation}
         tiled, pull_back = jax.vjp(lambda x: jb.repeat(x, (rows,), **options), x)
         return [
             pull_back(tiled),
             jb.repeat_interleave(x, 2, 1, **options),
-            jb.repeat_interleave(x, counts, 1, size=2 * length, **options),
+            jb.repeat_interleave(x, counts, 1, size=2 * length, fill_value=rows, **options),
             jb.unique_consecutive(x, **options),
         ]
 
@@ -89,7 +89,7 @@ def test_sizes_and_repeats_may_be_symbolic(implementation):
         jax.jit(program), platforms=jb.native_platforms(), disabled_checks=safety_checks()
     )
     exported = exporter(*symbolic([x, counts], ["b, n", "n"]))
-    decoded = reference.decode(x, counts, 1, 2 * length)
+    decoded = reference.decode(x, counts, 1, 2 * length, 3)
     expected = [3 * x, np.repeat(x, 2, 1), decoded, reference.encode(x)[:3]]
     assert_trees_same(jax.jit(exported.call)(x, counts), expected)
 
