@@ -149,6 +149,13 @@ def test_gradient_ignores_padding_and_negative_counts_and_stops_at_the_cut(imple
         cases.add(np.array([1, 6, 0, 0], np.float32), backward, x, cotangent[:3], counts, size=3)
 
 
+def test_sum_that_the_xla_form_uses_on_gpus_is_right_everywhere():
+    sum_by_doubling = jax.jit(jb._repeat_interleave.sum_by_doubling)
+    for counts, size in [([0, 3, -1, 60, 1, 0], 64), ([0, 3, -1, 60, 1, 0], 70), ([70, 2], 65)]:
+        terms, counts = small_integers((size, 2), np.float32), np.array(counts, np.int32)
+        assert_same(sum_by_doubling(terms, counts), reference.sum_segments(terms, counts, 0))
+
+
 def test_gradient_of_an_empty_input_or_result(implementation):
     with Cases(implementation, None) as cases:
         for shape, size in [((2, 0), 4), ((2, 3), 0), ((0, 3), 4)]:
