@@ -28,7 +28,7 @@ pytestmark = pytest.mark.usefixtures("device")
 @each_of(EXAMPLES)
 def test_column_major_operands(example, device):
     operands = example.operands(3)
-    column_major = Format(Layout((1, 0)), jax.sharding.SingleDeviceSharding(device))
+    column_major = Format(Layout((1, 0)), jax.device_put(0, device).sharding)
     placed = [jax.device_put(x, column_major) if x.ndim else x for x in operands]
     assert placed[0].format.layout.major_to_minor == (1, 0)
     assert_trees_same(run(example, *placed, calls=[example.forward]), example.expected(*operands))
