@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 import pytest
 
+import jax_baracuda as jb
+
 # Last on the path, so that the checkout's sources do not hide the installed package.
 sys.path.append(str(Path(__file__).parents[1]))
 
@@ -24,6 +26,10 @@ from benchmarks.timers import DeviceTimer
 @pytest.fixture(autouse=True)
 def settings_of_the_benchmark(monkeypatch):
     """Also undoes what `main` sets."""
+    if measure.on_gpu() and "cuda" not in jb.native_platforms():
+        pytest.skip(
+            "the benchmark runs on JAX's default device, and this build has no CUDA kernels"
+        )
     monkeypatch.setattr(os, "environ", os.environ.copy())
     was_on = jax.config.jax_enable_x64
     jax.config.update("jax_enable_x64", True)
