@@ -11,19 +11,30 @@ constexpr int64_t kCpuPieceBytes = 256 * 1024;
 // A small result is cut finer, into this many pieces, so that it still fills a GPU.
 constexpr int64_t kMinPieces = 512;
 constexpr int64_t kMinPieceBytes = 8 * 1024;
-// The shared memory for a chunk's narrow slices, or for their sums.
-constexpr int64_t kChunkBytes = 16 * 1024;
-// The workspace's table has room for chunks of this length.
-constexpr int64_t kMinChunkRuns = 32;
+// The shared memory for a chunk's counts and its narrow slices, before and after packing.
+constexpr int64_t kChunkBytes = 32 * 1024;
+// One long run makes the counts seem larger than most are, and shorter chunks would then be many.
+constexpr int64_t kMinCudaChunkRuns = 640;
+// The workspace's table has room for chunks of half this length.
+constexpr int64_t kMinCpuChunkRuns = 64;
 constexpr int64_t kCpuChunkRuns = 16 * 1024;
 
 // Narrower slices than this cannot be read from global memory in whole sectors.
 constexpr int64_t kMinDirectSliceBytes = 64;
-// What each thread of the gradient adds up, when it reads global memory directly.
-constexpr int64_t kDirectThreadBytes = 256;
+// What a block of the gradient adds up: from shared memory, from global memory, and at most.
+constexpr int64_t kStagedBytes = 252 * kShareThreads;
+constexpr int64_t kDirectBytes = 64 * 1024;
+constexpr int64_t kMaxStagedBytes = 48 * 1024;
+// Wider parts would leave a piece too few slots for what its partial sums cost.
+constexpr int64_t kMaxStagedLanes = 64, kMaxStagedPartBytes = 256;
+constexpr int64_t kMaxDirectLanes = 32;
 
-int64_t chunk_runs_for(int64_t bytes_per_run) {
-  return least<int64_t>(std::bit_floor(uint64_t(kChunkBytes / bytes_per_run)), kMaxChunkRuns);
+// Where a row needs several chunks, most of them are made to fit in one piece.
+void cut_for_cuda(Partition& partition, int64_t max_runs, int64_t max_slots) {
+  const int64_t fitting = max_slots * 7 / 8 * partition.runs / most(partition.size, 1);
+  partition.cut_counts(
+      partition.runs <= max_runs ? max_runs : std::clamp(fitting, kMinCudaChunkRuns, max_runs));
+  partition.cut_slots(max_slots, kMaxShareRows);
 }
 
 // Hands out the workspace from the front.
@@ -54,9 +65,10 @@ int lanes_for(int64_t columns, int64_t max_lanes) {
   int best = 1;
   double best_use = 0;
   const int64_t fewest = ceil_div(columns, max_lanes);
-  for (int64_t parts = fewest; parts <= 2 * fewest; parts += ceil_div<int64_t>(fewest, 4)) {
+  for (int64_t parts = fewest; parts <= fewest + ceil_div<int64_t>(fewest, 2);
+       parts += ceil_div<int64_t>(fewest, 4)) {
     const int64_t lanes = ceil_div(columns, parts);
-    const double use = double(columns) / double(parts) * double(kCudaThreads / lanes);
+    const double use = double(columns) / double(parts) * double(kShareThreads / lanes);
     if (use > 1.1 * best_use) {
       best = static_cast<int>(lanes);
       best_use = use;
@@ -70,36 +82,44 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
   const int width = width_of(plan.dtype);
   const int64_t sum_bytes = plan.features * accumulator_bytes(plan.dtype);
   const int64_t slice_bytes = plan.features * width;
-  const bool is_narrow = slice_bytes < kMinDirectSliceBytes;
-  partition.cut_counts(is_narrow ? chunk_runs_for(sum_bytes) : kMaxChunkRuns);
-  partition.chunk_table = workspace.take<int32_t>(partition.table_bytes());
 
+  // The table comes first, and has at most this much.
+  const int64_t table_bytes =
+      partition.runs <= kMaxChunkRuns ? 0 : 4 * (partition.runs / kMinCudaChunkRuns + 3);
   const int64_t boundary_bytes = 2 * sum_bytes + int64_t{sizeof(Crossing)};
-  const int64_t max_pieces = 1 + workspace.left() / partition.rows / boundary_bytes;
-  const int64_t min_slots = ceil_div<int64_t>(partition.size, max_pieces);
-  require(min_slots <= kMaxPieceSlots / 2, "the workspace of ", workspace.size(),
-          " bytes is too small; it should be 2% of the operand");
+  const int64_t room = most(workspace.size() / partition.rows - table_bytes, 0);
+  const int64_t min_slots = ceil_div<int64_t>(partition.size, 1 + room / boundary_bytes);
 
-  // An odd number of slices for each thread spreads the threads over shared memory's banks.
-  const int64_t staged_slots = kCudaThreads / plan.features * (least(128 / width, 64) - 1);
-  plan.staged = is_narrow && staged_slots >= min_slots;
-  plan.vector_size = 1;
-  int64_t slots = staged_slots;
+  const int vector_size = segment_vector_size(width);
+  plan.staged = slice_bytes < kMinDirectSliceBytes ||
+                common_alignment(slice_bytes, plan.source, plan.result) < vector_size * width;
+  const int thread_features = plan.staged ? 1 : vector_size;
+  int64_t slots, max_slots = kMaxPieceSlots;
   if (plan.staged) {
-    plan.lanes = static_cast<int>(plan.features);
+    const int64_t max_lanes = least(kMaxStagedLanes, kMaxStagedPartBytes / width);
+    const bool is_whole = plan.features <= max_lanes;
+    plan.lanes = is_whole ? static_cast<int>(plan.features) : lanes_for(plan.features, max_lanes);
+    // Parts are copied in whole vectors, which must not overlap.
+    const int64_t pitch =
+        round_up(plan.lanes * width + kVectorBytes - 1, kVectorBytes) + slice_bytes % kVectorBytes;
+    plan.stage_pitch = static_cast<int>(is_whole ? slice_bytes : pitch);
+    slots = kStagedBytes / plan.stage_pitch;
+    max_slots = least(kMaxStagedBytes / plan.stage_pitch, max_slots);
   } else {
-    const int alignment = common_alignment(slice_bytes, plan.source, plan.result);
-    if (alignment >= segment_vector_size(width) * width)
-      plan.vector_size = segment_vector_size(width);
-    const int thread_bytes = plan.vector_size * width;
-    plan.lanes = lanes_for(plan.features / plan.vector_size, least(512 / thread_bytes, 128));
-    slots = kCudaThreads / plan.lanes * (kDirectThreadBytes / thread_bytes);
-    // Making the pieces equal never adds one.
-    slots = std::clamp<int64_t>(slots, min_slots, kMaxPieceSlots);
+    plan.lanes = lanes_for(plan.features / vector_size, kMaxDirectLanes);
+    const int64_t groups = kShareThreads / plan.lanes;
+    slots = groups * kDirectBytes / (kShareThreads * vector_size * width);
   }
-  plan.by_groups = Divider(kCudaThreads / plan.lanes);
-  partition.cut_slots(slots, kMaxShareRows);
+  require(min_slots <= max_slots, "the workspace of ", workspace.size(),
+          " bytes is too small; it should be 2% of the operand");
+  slots = std::clamp(slots, min_slots, max_slots);
+  plan.by_lanes = Divider(plan.lanes);
+  plan.by_groups = Divider(kShareThreads / plan.lanes);
+  plan.num_parts =
+      Divider(check_block_count(ceil_div(plan.features, plan.lanes * thread_features)));
+  cut_for_cuda(partition, kMaxChunkRuns, slots);
 
+  partition.chunk_table = workspace.take<int32_t>(partition.table_bytes());
   plan.num_boundaries = partition.rows * (partition.num_pieces - 1);
   plan.crossings = workspace.take<Crossing>(plan.num_boundaries * sizeof(Crossing));
   plan.sums_before = workspace.take<std::byte>(2 * plan.num_boundaries * sum_bytes);
@@ -109,11 +129,11 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
 // A CPU task adds whole runs, and takes as many as fill a piece on average.
 void plan_cpu_sums(SumSegmentsPlan& plan, Workspace& workspace) {
   Partition& partition = plan.partition;
-  plan.vector_size = 1;
   plan.lanes = static_cast<int>(least(plan.features, kCpuPartFeatures));
+  plan.num_parts = Divider(check_block_count(ceil_div(plan.features, plan.lanes)));
   const int64_t slots = kCpuPieceBytes / (plan.lanes * width_of(plan.dtype));
   const int64_t runs = slots * partition.runs / most(partition.size, 1);
-  partition.cut_counts(std::clamp(runs, 2 * kMinChunkRuns, kCpuChunkRuns));
+  partition.cut_counts(std::clamp(runs, kMinCpuChunkRuns, kCpuChunkRuns));
   partition.cut_slots(kMaxInt32, slots / most(partition.size, 1));
   partition.chunk_table = workspace.take<int32_t>(partition.table_bytes());
 }
@@ -146,9 +166,9 @@ Planned<DecodePlan> plan_decode(const Call& call) {
 
   const int64_t slots = most(piece_bytes / plan.slice_bytes, 1);
   if (call.on_cuda()) {
-    partition.cut_counts(plan.has_narrow_slices() ? chunk_runs_for(plan.slice_bytes)
-                                                  : kMaxChunkRuns);
-    partition.cut_slots(least(slots, kMaxPieceSlots), kMaxShareRows);
+    const int64_t run_bytes = 4 + (plan.has_narrow_slices() ? 2 * plan.slice_bytes : 2);
+    cut_for_cuda(partition, least<int64_t>(kChunkBytes / run_bytes, kMaxChunkRuns),
+                 least(slots, kMaxPieceSlots));
   } else {
     partition.cut_counts(kCpuChunkRuns);
     partition.cut_slots(slots, kMaxInt32);
@@ -176,14 +196,12 @@ Planned<SumSegmentsPlan> plan_sum_segments(const Call& call) {
   if (call.on_cuda()) {
     plan_cuda_sums(plan, workspace);
     summary.kernel = plan.staged ? "sum_staged_slices" : "sum_wide_slices";
-    if (!plan.staged) summary.vector_bytes = plan.vector_size * width_of(plan.dtype);
+    const int width = width_of(plan.dtype);
+    if (!plan.staged) summary.vector_bytes = segment_vector_size(width) * width;
   } else {
     plan_cpu_sums(plan, workspace);
     summary.kernel = "sum_runs";
   }
-  plan.by_lanes = Divider(plan.lanes);
-  plan.num_parts =
-      Divider(check_block_count(ceil_div(plan.features, plan.lanes * plan.vector_size)));
   plan.num_blocks = check_block_count(plan.partition.num_shares * plan.num_parts.divisor);
   return {plan, summary};
 }

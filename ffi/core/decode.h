@@ -6,10 +6,11 @@
 
 namespace baracuda {
 
-// What a CUDA block of either operation can hold.
-inline constexpr int kMaxChunkRuns = 8 * kCudaThreads;
-inline constexpr int kMaxPieceSlots = 64 * kCudaThreads;
-inline constexpr int kMaxShareRows = kCudaThreads;
+// The CUDA blocks of both operations, and what one can hold.
+inline constexpr int kShareThreads = 128;
+inline constexpr int kMaxChunkRuns = 4096;
+inline constexpr int kMaxPieceSlots = 32 * 1024;
+inline constexpr int kMaxShareRows = 512;
 // The sums that a CPU task keeps on its stack.
 inline constexpr int kCpuPartFeatures = 1024;
 
@@ -55,8 +56,9 @@ struct SumSegmentsPlan {
 
   // Whether a CUDA block first copies its piece to shared memory.
   bool staged;
-  // A block takes one part of the features: `lanes` threads with `vector_size` elements each.
-  int vector_size;
+  // The bytes from slot to slot there.
+  int stage_pitch;
+  // A block takes one part of the features, with `lanes` threads side by side.
   int lanes;
   Divider by_lanes, by_groups, num_parts;
   uint32_t num_blocks;

@@ -21,6 +21,16 @@ Equality equality_of(DType dtype, bool equal_nan) {
   return equality;
 }
 
+// A longer list leaves room for fewer blocks. That costs nothing where `size` promises that each
+// has as many slots to write, and otherwise further rounds take the rare crowded tile.
+int round_heads_for(const EncodePlan& plan, int64_t capacity) {
+  constexpr int64_t kMinListBytes = 4 * 1024, kMaxListBytes = 32 * 1024;
+  const int64_t entry_bytes = plan.where ? 4 : 2;
+  const int64_t slots = capacity * least(plan.size, plan.length) / most(plan.length, 1);
+  return static_cast<int>(std::clamp(slots * entry_bytes, kMinListBytes, kMaxListBytes) /
+                          entry_bytes);
+}
+
 EncodePlan check_arrays(const Call& call) {
   const bool masked = call.operands.size() == 3;
   const bool index = call.integer("index"), inverse = call.integer("inverse");
@@ -74,6 +84,7 @@ Planned<EncodePlan> plan_encode(const Call& call) {
   if (call.on_cuda()) {
     capacity = kCudaEncodeTileBytes / plan.fill.width;
     if (plan.rows > 1 && length % kEncodeAlignment != 0) capacity -= kEncodeAlignment;
+    plan.round_heads = round_heads_for(plan, capacity);
     if (common_alignment(plan.keys, plan.where) < kVectorBytes) {
       summary.vector_bytes = plan.fill.width;
     }

@@ -65,6 +65,8 @@ struct EncodePlan {
   int length, size;
   Divider by_length, by_size;
 
+  // The heads that a CUDA block lists at once.
+  int round_heads;
   // Zero for chains.
   int rows_per_tile;
   int tile_length;

@@ -3,13 +3,15 @@
 namespace baracuda {
 
 void Partition::cut_counts(int64_t max_runs) {
-  chunk_runs = static_cast<int>(max_runs);
   num_chunks = static_cast<int>(most(ceil_div<int64_t>(runs, max_runs), 1));
+  chunk_runs = static_cast<int>(num_chunks == 1 ? max_runs : ceil_div<int64_t>(runs, num_chunks));
 }
 
 void Partition::cut_slots(int64_t max_slots, int64_t max_rows) {
   num_pieces = static_cast<int>(most(ceil_div<int64_t>(size, max_slots), 1));
-  piece_slots = static_cast<int>(most(ceil_div<int64_t>(size, num_pieces), 1));
+  // A single chunk has a known length, and its pieces can be equal.
+  const int64_t slots = num_chunks == 1 ? ceil_div<int64_t>(size, num_pieces) : max_slots;
+  piece_slots = static_cast<int>(std::clamp<int64_t>(slots, 1, most(size, 1)));
   by_piece_slots = Divider(piece_slots);
   num_steps = Divider(check_block_count(int64_t{num_chunks} + num_pieces - 1));
 
@@ -41,7 +43,7 @@ Expansion check_expansion(const Call& call, const Array& compact, const Array& e
   partition.rows = product(batch);
   partition.runs = static_cast<int>(runs);
   partition.size = static_cast<int>(size);
-  partition.by_row_items = Divider(runs + 1);
+  partition.by_runs = Divider(runs);
   partition.counts = {counts.data, width_of(counts.dtype), is_signed_integer(counts.dtype), shared};
   return {partition, batch, product(features)};
 }

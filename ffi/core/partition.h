@@ -1,10 +1,14 @@
 // Divides the work of repeat_interleave and of its gradient evenly, whatever the counts are.
 //
 // A *compact* row of `runs` slices expands to `size` slots. The counts are cut into *chunks*, and
-// the slots into *pieces*. A block takes what one chunk and one piece have in common, so neither a
-// long run nor a long stretch of zero counts can overload it. Those pairs form a staircase, along
-// which chunk + piece numbers them. To find its pair, a block searches a table of where each chunk
-// starts. Rows whose counts fit in one chunk need no table, and short ones share a block.
+// each chunk's slots into *pieces*. A block takes one piece, so neither a long run nor a long
+// stretch of zero counts can overload it.
+//
+// How many pieces a chunk has depends on the counts, but the blocks are launched without them. So
+// a chunk gets one block, or *step*, and one more for each multiple of the piece's length that its
+// slots pass. That is enough, leaves at most one idle, and adds up to a number that the shapes
+// give. To find its chunk, a block searches a table of where each starts. Rows whose counts fit in
+// one chunk need no table, and short ones share a block.
 
 #pragma once
 
@@ -42,11 +46,15 @@ struct Share {
   int rows;
   int first_run;
   int runs;  // In each row.
+  Chunk chunk;
+  // Numbers the boundary to the chunk's next step, if there is one, within the row.
   int piece;
-  // The slot at which `first_run` starts.
-  int chunk_start;
   // The block's slots in each row. They may be none.
   int begin, end;
+
+  JB_INLINE int slices() const { return rows * runs; }
+  JB_INLINE int slots() const { return rows * (end - begin); }
+  JB_INLINE bool is_idle() const { return begin == end && begin > chunk.start; }
 };
 
 struct Partition {
@@ -57,8 +65,7 @@ struct Partition {
   int rows_per_block;
   int chunk_runs, num_chunks;
   int piece_slots, num_pieces;
-  // A row has an item for each run, and one for its padding.
-  Divider by_row_items, by_piece_slots;
+  Divider by_runs, by_piece_slots;
   // Blocks for each row, or for each group of rows.
   Divider num_steps;
   int64_t num_shares;
@@ -91,26 +98,21 @@ struct Partition {
     share.first_run = chunk.number * chunk_runs;
     share.runs = least(chunk_runs, runs - share.first_run);
     share.piece = static_cast<int>(step) - chunk.number;
-    share.chunk_start = chunk.start;
-    const int piece_start = share.piece * piece_slots;
-    share.begin = most(piece_start, chunk.start);
-    share.end = piece_start + least(piece_slots, chunk.end - piece_start);
+    share.chunk = chunk;
+    const int skipped = (share.piece - piece_of(chunk.start)) * piece_slots;
+    share.begin = chunk.start + least(skipped, chunk.end - chunk.start);
+    share.end = share.begin + least(piece_slots, chunk.end - share.begin);
     return share;
   }
 
-  JB_INLINE int slots_of(const Share& share) const {
-    return share.rows * (share.end - share.begin);
-  }
-
-  // The most slots in a share, and the most runs and paddings that have any of them.
-  int max_slots() const { return rows_per_block * piece_slots; }
-  int max_segments() const {
-    return least(rows_per_block * (least(runs, chunk_runs) + 1), max_slots());
-  }
+  // The most slices and slots in a share, and the most runs and paddings that have any slot.
+  JB_INLINE int max_slices() const { return rows_per_block * least(runs, chunk_runs); }
+  JB_INLINE int max_slots() const { return rows_per_block * piece_slots; }
+  JB_INLINE int max_segments() const { return least(max_slices() + rows_per_block, max_slots()); }
 
   int64_t table_bytes() const { return table_rows() * num_chunks * int64_t{sizeof(int32_t)}; }
 
-  // These set the chunks, then the pieces. Pieces are made equal, and no larger than asked.
+  // These set the chunks, then the pieces. Neither is larger than asked.
   void cut_counts(int64_t max_runs);
   void cut_slots(int64_t max_slots, int64_t max_rows);
 };

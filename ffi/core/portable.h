@@ -28,9 +28,6 @@ namespace baracuda {
 // The widest access to memory.
 inline constexpr int kVectorBytes = 16;
 
-// The size of every CUDA block.
-inline constexpr int kCudaThreads = 256;
-
 struct alignas(kVectorBytes) Vector {
   uint32_t word[4];
 };

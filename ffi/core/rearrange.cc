@@ -6,8 +6,9 @@ namespace {
 // A small array is cut finer, into this many tiles, so that it still fills a GPU.
 constexpr int64_t kMinTiles = 512;
 constexpr int64_t kMinTileBytes = 4 * 1024;
-// A block reads its tile once for this much output. More would leave too few blocks.
-constexpr int64_t kGroupBytes = 64 * 1024;
+// A block reads its tile once for this much output, or twice as much if rearranging it is costly.
+// More would scatter the writes that are in flight.
+constexpr int64_t kGroupBytes = 32 * 1024;
 // On the CPU, a loop over each row pays from this length on.
 constexpr int64_t kMinRowBytes = 64;
 
@@ -61,7 +62,11 @@ Planned<RearrangePlan> plan_rearrange(const Call& call, std::vector<Axis> axes) 
   plan.map = map_to_source(tiled.inner);
   if (has_long_rows) plan.row_length = tiled.inner.empty() ? 1 : int(tiled.inner[0].length);
 
-  const int64_t group_bytes = std::clamp(result.bytes() / kMinTiles, tile_bytes, kGroupBytes);
+  const bool is_cheap = call.on_cuda() && (plan.map.is_identity() ||
+                                           (plan.unit_bytes >= 4 && tiled.inner.size() <= 2));
+  plan.mostly_writes = is_cheap && plan.tiling.num_copies > 1;
+  const int64_t group_bytes =
+      std::clamp(result.bytes() / kMinTiles, tile_bytes, is_cheap ? kGroupBytes : 2 * kGroupBytes);
   const int64_t group_size = group_bytes / (plan.tiling.max_big * plan.unit_bytes);
   plan.groups =
       CopyGroups(plan.tiling.num_copies, ceil_div<int64_t>(plan.tiling.num_copies, group_size));

@@ -16,6 +16,8 @@ struct RearrangePlan {
   int unit_bytes;
   // Then each block exchanges a tile with its mirror image.
   bool in_place;
+  // Whether blocks do little but write copies.
+  bool mostly_writes;
 
   Tiling tiling;
   CopyGroups groups;

@@ -9,13 +9,13 @@ namespace {
 struct Tuning {
   // Copies are split into groups to get this many blocks.
   int64_t blocks;
-  // Tiles are halved, down to `min_tile_bytes`, while there are fewer than this many.
+  // This many run at once. Tiles are halved, down to `min_tile_bytes`, to come near it.
   int64_t min_blocks;
   int min_tile_bytes;
   // A shorter group is not worth its partial sum.
   int64_t min_group_bytes;
 };
-constexpr Tuning kCuda = {4096, 1000, 4 * 1024, 32 * 1024};
+constexpr Tuning kCuda = {2112, 528, 4 * 1024, 32 * 1024};
 constexpr Tuning kCpu = {64, 1, 16 * 1024, 256 * 1024};
 
 void plan_fold(std::span<const Axis> inner, SumCopiesPlan& plan) {
@@ -31,6 +31,51 @@ void plan_fold(std::span<const Axis> inner, SumCopiesPlan& plan) {
   const bool has_row = !kept.empty() && kept[0].stride == 1;
   plan.row_length = has_row ? static_cast<int>(kept[0].length) : 1;
   plan.row_stride = kept.size() > has_row ? static_cast<int>(kept[has_row].stride) : 0;
+}
+
+// Accumulators do not pay for a tile that has few copies and has to be folded anyway.
+bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan& plan) {
+  constexpr int64_t kTileBytes = 16 * 1024, kAllCopiesBytes = 32 * 1024, kMaxCopies = 12;
+  const auto tile = [&](int64_t bytes) {
+    return make_tiling(axes, static_cast<int>(bytes / width_of(plan.dtype)),
+                       call.needs_wide_index());
+  };
+  const int64_t copies = tile(kTileBytes).tiling.num_copies;
+  if (copies > kMaxCopies) return false;
+  const TiledAxes tiled = tile(least(kTileBytes, kAllCopiesBytes / copies));
+  const Tiling& tiling = tiled.tiling;
+  const bool folds_alike =
+      tiling.max_big > tiling.max_small && tiling.cut_kind != AxisKind::kRepeated;
+  if (tiling.num_copies != copies || (copies > 1 && !folds_alike)) return false;
+
+  plan.only_folds = true;
+  plan.tiling = tiling;
+  plan.groups = CopyGroups(tiling.num_copies, 1);
+  plan.num_blocks = tiling.num_tiles;
+  plan_fold(tiled.inner, plan);
+  return true;
+}
+
+void plan_groups(const Call& call, std::span<const Axis> axes, int64_t workspace_bytes,
+                 SumCopiesPlan& plan) {
+  const Tuning& tuning = call.on_cuda() ? kCuda : kCpu;
+  const int width = width_of(plan.dtype);
+  const int64_t room = workspace_bytes / (plan.result_size * accumulator_bytes(plan.dtype));
+  for (int elements = sum_tile_elements(width);; elements /= 2) {
+    const TiledAxes tiled = make_tiling(axes, elements, call.needs_wide_index());
+    const int64_t tiles = tiled.tiling.num_tiles;
+    const int64_t worthwhile = plan.source_bytes / tiles / tuning.min_group_bytes;
+    plan.tiling = tiled.tiling;
+    // Partial sums are a cost in themselves, so few tiles aim at fewer blocks.
+    const int64_t wanted =
+        (tiles * 8 < tuning.min_blocks ? tuning.min_blocks : tuning.blocks) / tiles;
+    plan.groups = CopyGroups(plan.tiling.num_copies, std::min({wanted, worthwhile, room}));
+    plan.num_blocks = plan.tiling.num_tiles * plan.groups.count.divisor;
+    if (plan.num_blocks * 4 >= tuning.min_blocks * 3 || elements * width <= tuning.min_tile_bytes) {
+      plan.only_folds = plan.tiling.num_copies == 1;
+      return plan_fold(tiled.inner, plan);
+    }
+  }
 }
 
 }  // namespace
@@ -57,27 +102,14 @@ Planned<SumCopiesPlan> plan_sum_copies(const Call& call) {
   plan.source_bytes = source.bytes();
   plan.result_size = result.bytes() / width;
 
-  const Tuning& tuning = call.on_cuda() ? kCuda : kCpu;
-  const int64_t room = summary.workspace_bytes / (plan.result_size * accumulator_bytes(plan.dtype));
-  for (int elements = sum_tile_elements(width);; elements /= 2) {
-    const TiledAxes tiled = make_tiling(axes, elements, call.needs_wide_index());
-    const int64_t tiles = tiled.tiling.num_tiles;
-    const int64_t worthwhile = source.bytes() / tiles / tuning.min_group_bytes;
-    plan.tiling = tiled.tiling;
-    plan.groups =
-        CopyGroups(plan.tiling.num_copies, std::min({tuning.blocks / tiles, worthwhile, room}));
-    plan.num_blocks = plan.tiling.num_tiles * plan.groups.count.divisor;
-    if (plan.num_blocks >= tuning.min_blocks || elements * width <= tuning.min_tile_bytes) {
-      plan_fold(tiled.inner, plan);
-      break;
-    }
-  }
+  if (!(call.on_cuda() && plan_few_copies(call, axes, plan)))
+    plan_groups(call, axes, summary.workspace_bytes, plan);
 
   if (plan.groups.count.divisor > 1) {
     plan.partials = call.results[1].data;
     summary.kernel = "sum_tiles_in_groups";
   } else {
-    summary.kernel = plan.tiling.num_copies > 1 ? "sum_tiles" : "fold_tiles";
+    summary.kernel = plan.only_folds ? "fold_tiles" : "sum_tiles";
   }
   return {plan, summary};
 }

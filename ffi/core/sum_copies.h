@@ -27,6 +27,8 @@ struct SumCopiesPlan {
   CopyGroups groups;
   uint32_t num_blocks;
 
+  // Whether a block takes all of a tile's copies as they are, without adding them first.
+  bool only_folds;
   // Element `i` of a tile's result is the sum over `j` of tile[first_term(i) + next_term(j)].
   TileMap first_term;
   TileMap next_term;

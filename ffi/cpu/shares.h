@@ -22,7 +22,7 @@ JB_INLINE void for_each_run(const Partition& partition, const Share& share, int6
                             Visit&& visit) {
   constexpr int kAtOnce = 512;
   const uint32_t size = partition.size;
-  uint32_t counts[kAtOnce], begin = share.chunk_start;
+  uint32_t counts[kAtOnce], begin = share.chunk.start;
   for (int done = 0; done < share.runs; done += kAtOnce) {
     const int first = share.first_run + done, runs = least(kAtOnce, share.runs - done);
     read_counts(partition, row, first, runs, counts);

@@ -1,4 +1,7 @@
-// The thread block that all the kernels use, and how they are launched.
+// What all the kernels know of their thread block, and how they are launched.
+//
+// Every thread repeats a block's set-up, so the kernels that have much of it use small blocks.
+// What a whole block does together takes its size, `kThreads`, as a template argument.
 
 #pragma once
 
@@ -10,9 +13,7 @@
 
 namespace baracuda::cuda {
 
-inline constexpr int kThreads = kCudaThreads;
 inline constexpr int kWarpSize = 32;
-inline constexpr int kWarps = kThreads / kWarpSize;
 inline constexpr uint32_t kAllLanes = ~0u;
 
 JB_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
@@ -23,7 +24,7 @@ JB_DEVICE std::byte* dynamic_shared() {
   return reinterpret_cast<std::byte*>(dynamic_shared_vectors);
 }
 
-template <class... Parameters>
+template <int kThreads, class... Parameters>
 void launch(void (*kernel)(Parameters...), int64_t blocks, int shared_bytes, cudaStream_t stream,
             const std::type_identity_t<Parameters>&... arguments) {
   if (blocks == 0) return;

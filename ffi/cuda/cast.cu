@@ -9,6 +9,8 @@
 namespace baracuda::cuda {
 namespace {
 
+constexpr int kThreads = 256;
+
 template <class From, class To>
 struct CastShape {
   static constexpr int kSize = cast_vector_size(sizeof(From), sizeof(To));
@@ -42,7 +44,7 @@ __global__ void __launch_bounds__(kThreads)
     Pack<To, Shape::kSize> out;
     JB_UNROLL
     for (int i = 0; i < Shape::kSize; ++i) out[i] = converter(in[k][i]);
-    store(result + at(k), out);
+    store_global(result + at(k), out);
   }
 }
 
@@ -50,8 +52,8 @@ __global__ void __launch_bounds__(kThreads)
 
 void run(const CastPlan& plan, cudaStream_t stream) {
   visit_cast(plan, [&]<class From, class To>(auto converter, const From* source, To* result) {
-    launch(convert<From, To>, ceil_div(plan.size, CastShape<From, To>::kBlockElements), 0, stream,
-           converter, source, result, plan.size, plan.vectorised);
+    launch<kThreads>(convert<From, To>, ceil_div(plan.size, CastShape<From, To>::kBlockElements), 0,
+                     stream, converter, source, result, plan.size, plan.vectorised);
   });
 }
 

@@ -5,26 +5,12 @@
 // to its slice in a few instructions, so runs of any length cost the same.
 
 #include "cuda/shares.cuh"
-#include "cuda/spans.cuh"
+#include "cuda/slot_map.cuh"
 
 namespace baracuda::cuda {
 namespace {
 
-// What a block knows about its share.
-struct Segments {
-  SlotMap map;
-  uint16_t item_of_rank[SlotMap::kMaxItems];
-
-  JB_DEVICE int build(const Partition& partition, const Share& share) {
-    const int count = map.build(
-        partition, share, [](uint32_t, int, int) {},
-        [&](uint32_t item, int rank) {
-          if (rank != SlotMap::kNoRank) item_of_rank[rank] = item;
-        });
-    __syncthreads();
-    return count;
-  }
-};
+constexpr int kThreads = kShareThreads;
 
 JB_DEVICE const std::byte* first_slice(const DecodePlan& plan, const Share& share) {
   return plan.source + (share.row * plan.partition.runs + share.first_run) * plan.slice_bytes;
@@ -34,59 +20,54 @@ JB_DEVICE std::byte* first_slot(const DecodePlan& plan, const Share& share) {
   return plan.result + (share.row * plan.partition.size + share.begin) * plan.slice_bytes;
 }
 
-// A vector full of the fill value of the row that a padding `item` names.
-__device__ __noinline__ Vector fill_vector(Fill fill, int64_t first_row, uint32_t item) {
-  const std::byte* value = fill.of_row(first_row + (item & ~SlotMap::kPadding));
+JB_DEVICE Vector fill_vector(const Fill& fill, int64_t row) {
   Vector vector;
-  visit_width(fill.width, [&]<class Element>(Element) { vector = splat(load<Element>(value)); });
+  visit_width(fill.width,
+              [&]<class Element>(Element) { vector = splat(load<Element>(fill.of_row(row))); });
   return vector;
 }
 
-// For slices smaller than a vector, of `units` each. The slices that occur are first packed in
-// shared memory by rank, so that the next run's is always the next one.
+// For slices smaller than a vector, of a few units each. The slices that occur are first packed
+// in shared memory by rank, so that the next run's is always the next one.
 template <class Unit, bool kOneUnit>
-__global__ void __launch_bounds__(kThreads, 6)
-    expand_narrow_slices(const __grid_constant__ DecodePlan plan, Divider by_units) {
-  __shared__ Segments segments;
+__global__ void __launch_bounds__(kThreads)
+    expand_narrow_slices(const __grid_constant__ DecodePlan plan, Divider by_units,
+                         int stage_offset, int packed_offset) {
   const Share share = find_share(plan.partition, blockIdx.x);
   if (share.begin == share.end) return;
   const int units = kOneUnit ? 1 : by_units.divisor;
   const auto take_unit = [&](uint32_t& i) { return kOneUnit ? 0 : by_units.take_digit(i); };
-  const int count = segments.build(plan.partition, share) * units;
+  const SlotMap map(plan.partition, share);
+  const Unit* slices = start_span<kThreads>(
+      {plan.source, plan.source_bytes}, reinterpret_cast<const Unit*>(first_slice(plan, share)),
+      share.slices() * units, dynamic_shared() + stage_offset);
+  finish_spans();
+  map.build();
+  map.rank_segments();
 
-  Unit* packed = reinterpret_cast<Unit*>(dynamic_shared());
-  const Unit* source = reinterpret_cast<const Unit*>(first_slice(plan, share));
-  constexpr int kBatch = 4;
-  for (int first = thread_index(); first < count; first += kBatch * kThreads) {
-    Unit batch[kBatch];
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      uint32_t rank = least(first + k * kThreads, count - 1);
-      const uint32_t unit = take_unit(rank), item = segments.item_of_rank[rank];
-      if (item & SlotMap::kPadding) {
-        batch[k] = bit_cast<VectorOf<Unit>>(fill_vector(plan.fill, share.row, item))[0];
-      } else {
-        batch[k] = source[item * units + unit];
-      }
-    }
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      if (first + k * kThreads < count) packed[first + k * kThreads] = batch[k];
-    }
+  Unit* packed = reinterpret_cast<Unit*>(dynamic_shared() + packed_offset);
+  const int end = map.end_slice() * units;
+#pragma unroll 4
+  for (int i = map.first_slice() * units + thread_index(); i < end; i += kThreads) {
+    uint32_t slice = i;
+    const int unit = take_unit(slice), slot = map.last_slot(slice);
+    if (slot != SlotMap::kNone) packed[map.rank_at(slot) * units + unit] = slices[i];
   }
+  map.for_each_padding([&](int rank, int row) {
+    const Unit fill = bit_cast<VectorOf<Unit>>(fill_vector(plan.fill, share.row + row))[0];
+    for (int unit = 0; unit < units; ++unit) packed[rank * units + unit] = fill;
+  });
   __syncthreads();
 
-  const Destination out(first_slot(plan, share),
-                        plan.partition.slots_of(share) * units * sizeof(Unit));
-  out.write_body([&](uint32_t at) {
+  const Destination<kThreads> out(first_slot(plan, share), share.slots() * units * sizeof(Unit));
+  out.write_body<2>([&](uint32_t at) {
     uint32_t slot = at / sizeof(Unit);
-    int unit = take_unit(slot);
-    const Unit* next = packed + segments.map.rank_at(slot) * units + unit;
-    uint32_t starts = segments.map.starts_after(slot);
+    int unit = take_unit(slot), next = map.rank_at(slot) * units + unit;
+    uint32_t starts = map.starts_after(slot);
     VectorOf<Unit> vector;
     JB_UNROLL
     for (Unit& each : vector.item) {
-      each = *next++;
+      each = packed[next++];
       if (kOneUnit || ++unit == units) {
         unit = 0;
         if (!(starts & 1)) next -= units;
@@ -98,49 +79,76 @@ __global__ void __launch_bounds__(kThreads, 6)
   out.write_ends([&](uint32_t at) {
     uint32_t slot = at / sizeof(Unit);
     const int unit = take_unit(slot);
-    return std::byte(packed[segments.map.rank_at(slot) * units + unit] >> at % sizeof(Unit) * 8);
+    return std::byte(packed[map.rank_at(slot) * units + unit] >> at % sizeof(Unit) * 8);
   });
 }
+
+// Marks an item whose slice lies at an end of the operand, where whole vectors cannot be read.
+constexpr uint32_t kAtEnd = SlotMap::kPadding >> 1;
+static_assert(kMaxChunkRuns <= kAtEnd);
 
 // For larger slices, which are read through the cache. Unless they are aligned, a vector of the
 // result may take from two of them.
 template <bool kAligned>
-__global__ void __launch_bounds__(kThreads, 4)
-    expand_wide_slices(const __grid_constant__ DecodePlan plan) {
-  __shared__ Segments segments;
+__global__ void __launch_bounds__(kThreads)
+    expand_wide_slices(const __grid_constant__ DecodePlan plan, int items_offset) {
   uint32_t number = blockIdx.x;
   const int64_t skipped = int64_t{plan.num_parts.take_digit(number)} * plan.part_bytes;
   const Share share = find_share(plan.partition, number);
   if (share.begin == share.end) return;
-  segments.build(plan.partition, share);
+  const SlotMap map(plan.partition, share);
+  finish_spans();
+  map.build();
+  map.rank_segments();
 
   const Input input = {plan.source, plan.source_bytes};
   const std::byte* source = first_slice(plan, share) + skipped;
-  const auto item_at = [&](uint32_t slot) -> uint32_t {
-    return segments.item_of_rank[segments.map.rank_at(slot)];
-  };
-  const auto read = [&](uint32_t slot, int offset) {
-    const uint32_t item = item_at(slot);
-    if (item & SlotMap::kPadding) return fill_vector(plan.fill, share.row, item);
+  const int part_bytes = static_cast<int>(least(plan.slice_bytes - skipped, plan.part_bytes));
+  uint16_t* items = reinterpret_cast<uint16_t*>(dynamic_shared() + items_offset);
+  map.for_each_segment([&](int rank, uint32_t item) {
+    constexpr int kReach = 2 * kVectorBytes;
+    const bool is_inner =
+        kAligned || item & SlotMap::kPadding ||
+        input.holds(source + item * plan.slice_bytes - kReach, part_bytes + 2 * kReach);
+    items[rank] = is_inner ? item : item | kAtEnd;
+  });
+  __syncthreads();
+
+  const auto item_at = [&](uint32_t slot) -> uint32_t { return items[map.rank_at(slot)]; };
+  const auto read_inner = [&](uint32_t item, int offset) {
     const std::byte* from = source + item * plan.slice_bytes + offset;
-    return kAligned ? load<Vector>(from) : input.read(from);
+    return kAligned ? load<Vector>(from) : load_shifted(from - phase_of(from), phase_of(from));
+  };
+  const auto read = [&](uint32_t item, int offset) {
+    if (item < kAtEnd) [[likely]] {
+      return read_inner(item, offset);
+    }
+    if (kAligned || item & SlotMap::kPadding)
+      return fill_vector(plan.fill, share.row + (item ^ SlotMap::kPadding));
+    return Input::gather_bytes(input, source + (item ^ kAtEnd) * plan.slice_bytes + offset);
   };
 
-  const int part_bytes = static_cast<int>(least(plan.slice_bytes - skipped, plan.part_bytes));
-  const Destination out(first_slot(plan, share) + skipped,
-                        plan.partition.slots_of(share) * part_bytes);
-  out.write_body<kAligned ? 4 : 2>([&](uint32_t slot) {
+  const Destination<kThreads> out(first_slot(plan, share) + skipped, share.slots() * part_bytes);
+  out.write_body<kAligned ? 4 : 1>([&](uint32_t slot) {
     const int offset = plan.by_part_bytes.take_digit(slot), left = part_bytes - offset;
-    const Vector vector = read(slot, offset);
-    if (kAligned || left >= kVectorBytes) return vector;
-    return splice(vector, read(slot + 1, -left), left);
+    const uint32_t item = item_at(slot);
+    if (kAligned) return read(item, offset);
+    // Reading the same vector twice is cheaper than a branch that some thread always takes.
+    const bool is_split = left < kVectorBytes;
+    const uint32_t next = item_at(slot + is_split);
+    const int next_offset = is_split ? -left : offset;
+    if ((item | next) < kAtEnd) [[likely]] {
+      return splice(read_inner(item, offset), read_inner(next, next_offset), left);
+    }
+    return splice(read(item, offset), read(next, next_offset), left);
   });
   if constexpr (!kAligned) {
     out.write_ends([&](uint32_t slot) {
       const int offset = plan.by_part_bytes.take_digit(slot);
       const uint32_t item = item_at(slot);
-      if (!(item & SlotMap::kPadding)) return source[item * plan.slice_bytes + offset];
-      return plan.fill.of_row(share.row + (item & ~SlotMap::kPadding))[offset % plan.fill.width];
+      if (item < SlotMap::kPadding) return source[(item & ~kAtEnd) * plan.slice_bytes + offset];
+      return plan.fill.of_row(share.row +
+                              (item ^ SlotMap::kPadding))[offset & (plan.fill.width - 1)];
     });
   }
 }
@@ -151,16 +159,20 @@ void run(const DecodePlan& plan, cudaStream_t stream) {
   if (plan.num_blocks == 0) return;
   const Partition& partition = plan.partition;
   tabulate_chunks(partition, stream);
+  const int map_bytes = SlotMap::shared_bytes(partition);
   if (!plan.has_narrow_slices()) {
     const bool aligned = plan.unit_bytes == kVectorBytes;
-    return launch(aligned ? expand_wide_slices<true> : expand_wide_slices<false>, plan.num_blocks,
-                  0, stream, plan);
+    return launch<kThreads>(
+        aligned ? expand_wide_slices<true> : expand_wide_slices<false>, plan.num_blocks,
+        map_bytes + partition.max_segments() * sizeof(uint16_t), stream, plan, map_bytes);
   }
-  const int units = static_cast<int>(plan.slice_bytes / plan.unit_bytes);
+  const int slice = static_cast<int>(plan.slice_bytes), units = slice / plan.unit_bytes;
+  const int packed_offset = map_bytes + stage_bytes(partition.max_slices() * slice);
   visit_width<8>(plan.unit_bytes, [&]<class Unit>(Unit) {
-    launch(units == 1 ? expand_narrow_slices<Unit, true> : expand_narrow_slices<Unit, false>,
-           plan.num_blocks, partition.max_segments() * units * sizeof(Unit), stream, plan,
-           Divider(units));
+    launch<kThreads>(
+        units == 1 ? expand_narrow_slices<Unit, true> : expand_narrow_slices<Unit, false>,
+        plan.num_blocks, packed_offset + partition.max_segments() * slice, stream, plan,
+        Divider(units), map_bytes, packed_offset);
   });
 }
 

@@ -9,6 +9,10 @@
 namespace baracuda::cuda {
 namespace {
 
+constexpr int kThreads = 128;
+// Memory takes writes faster from a few blocks than from many, so these reserve more than they use.
+constexpr int kWriterBytes = 54 * 1024;
+
 // Neighbouring threads make neighbouring words, which keeps them on different banks.
 template <class Unit>
 JB_DEVICE void gather(const RearrangePlan& plan, const Tile& tile, const std::byte* staged,
@@ -39,13 +43,14 @@ JB_DEVICE void gather(const RearrangePlan& plan, const Tile& tile, const std::by
 
 template <class Unit>
 JB_DEVICE const std::byte* start_tile(const RearrangePlan& plan, Stretch place, std::byte* stage) {
-  return start_span({plan.source, plan.source_bytes}, plan.source + place.start * sizeof(Unit),
-                    place.size * sizeof(Unit), stage);
+  return start_span<kThreads>({plan.source, plan.source_bytes},
+                              plan.source + place.start * sizeof(Unit), place.size * sizeof(Unit),
+                              stage);
 }
 
 template <class Unit>
 JB_DEVICE void store_tile(const RearrangePlan& plan, Stretch place, const std::byte* from) {
-  store_span(plan.result + place.start * sizeof(Unit), from, place.size * sizeof(Unit));
+  store_span<kThreads>(plan.result + place.start * sizeof(Unit), from, place.size * sizeof(Unit));
 }
 
 template <class Unit>
@@ -98,9 +103,11 @@ void run(const RearrangePlan& plan, cudaStream_t stream) {
   const int small = stage_bytes(plan.tiling.max_small * plan.unit_bytes);
   const int big = stage_bytes(plan.tiling.max_big * plan.unit_bytes);
   visit_width(plan.unit_bytes, [&]<class Unit>(Unit) {
-    if (plan.in_place) return launch(exchange_tiles<Unit>, plan.num_blocks, 3 * big, stream, plan);
-    launch(rearrange_tiles<Unit>, plan.num_blocks, small + (plan.map.is_identity() ? 0 : big),
-           stream, plan);
+    if (plan.in_place)
+      return launch<kThreads>(exchange_tiles<Unit>, plan.num_blocks, 3 * big, stream, plan);
+    const int needed = small + (plan.map.is_identity() ? 0 : big);
+    launch<kThreads>(rearrange_tiles<Unit>, plan.num_blocks,
+                     most(needed, plan.mostly_writes ? kWriterBytes : 0), stream, plan);
   });
 }
 

@@ -10,10 +10,13 @@
 
 namespace baracuda::cuda {
 
+inline constexpr int kEncodeThreads = 256;
+
 // Positions count from the multiple of kEncodeAlignment at or before the tile's first element.
 // A head's *rank* is the number of heads before it in the tile.
 template <class Key, bool kMasked>
 class RunHeads {
+  static constexpr int kThreads = kEncodeThreads;
   static constexpr int kThreadBytes = kCudaEncodeTileBytes / kThreads;
   static constexpr int kThreadKeys = kThreadBytes / sizeof(Key);
   static constexpr int kBits = least(kThreadKeys, 32);
@@ -22,33 +25,19 @@ class RunHeads {
   using Entry = std::conditional_t<kMasked, uint32_t, uint16_t>;
 
  public:
-  // The heads listed at once. A longer list would leave room for fewer blocks.
-  static constexpr int kRoundHeads = 4096 / sizeof(Entry);
-
-  struct Word {
-    uint32_t heads, valid;
-    int rank;
-  };
-
-  struct Storage {
-    union {
-      Vector keys[kCudaEncodeTileBytes / kVectorBytes];
-      Word words[kThreads * kWords];
-    };
-    Entry list[kRoundHeads + kRoundHeads / 32 * 4 / sizeof(Entry) + 1];
-  };
+  // The dynamic shared memory for the keys and the list.
+  static int shared_bytes(const EncodePlan& plan) {
+    return kCudaEncodeTileBytes + (list_index(plan.round_heads) + 1) * sizeof(Entry);
+  }
 
   // The tile is `elements` long from `start` in the whole array, and `column` into a row.
-  JB_DEVICE RunHeads(const EncodePlan& plan, Storage& storage, int64_t start, int column,
-                     int elements)
-      : storage_(storage),
-        begin_(static_cast<int>(start % kEncodeAlignment)),
-        end_(begin_ + elements) {
+  JB_DEVICE RunHeads(const EncodePlan& plan, int64_t start, int column, int elements)
+      : begin_(static_cast<int>(start & (kEncodeAlignment - 1))), end_(begin_ + elements) {
     const int64_t origin = start - begin_, total = plan.rows * plan.length;
     const Key* keys = reinterpret_cast<const Key*>(plan.keys) + origin;
-    start_vectors(
+    start_vectors<kThreads>(
         {plan.keys, total * int64_t{sizeof(Key)}}, reinterpret_cast<const std::byte*>(keys),
-        ceil_div<uint32_t>(end_ * sizeof(Key), kVectorBytes), [&](int at) { return staged(at); });
+        whole_vectors(end_ * sizeof(Key)), staged(thread_index() * kVectorBytes));
     const bool has_keys = first() < end_, has_previous = has_keys && origin + first() > 0;
     Key previous = thread_index() == 0 && has_previous ? keys[-1] : 0;
 
@@ -71,13 +60,15 @@ class RunHeads {
       heads_[w] = (heads_[w] | forced[w]) & valid_[w];
       counts += __popc(heads_[w]) + (kMasked ? __popc(valid_[w]) << 16 : 0);
     }
-    scanned_ = scan(counts, Add{});
+    scanned_ = scan<kThreads>(counts, Add{});
     own_ = counts & 0xffff;
   }
 
   JB_DEVICE int begin() const { return begin_; }
   JB_DEVICE int count() const { return scanned_.total & 0xffff; }
-  JB_DEVICE Key key(int position) const { return load<Key>(staged(position * sizeof(Key))); }
+  JB_DEVICE Key key(int position) const {
+    return load<Key>(staged(position * uint32_t{sizeof(Key)}));
+  }
 
   // Calls `use` with the tile's progress, in the one thread that knows it.
   template <class Use>
@@ -100,40 +91,48 @@ class RunHeads {
     });
   }
 
-  // Lists a round of heads and one more, or the end of the tile. A barrier has to follow.
-  JB_DEVICE void list(int round_start) const {
-    int i = first_rank() - round_start;
-    if (i + own_ > 0 && i <= kRoundHeads) {
+  // Lists the heads from rank `from` up to and including `to`, where the end of the tile counts as
+  // the last. A barrier has to follow.
+  JB_DEVICE void list(int from, int to) const {
+    if (first_rank() + own_ > from && first_rank() <= to) {
+      int i = first_rank() + own_ - from;
       JB_UNROLL
-      for (int w = 0; w < kWords; ++w) {
-        for (uint32_t heads = heads_[w]; heads; heads &= heads - 1, ++i) {
-          if (static_cast<uint32_t>(i) <= kRoundHeads) listed(i) = entry(w, __ffs(heads) - 1);
+      for (int w = kWords - 1; w >= 0; --w) {
+        for (uint32_t heads = heads_[w]; heads;) {
+          const int bit = 31 - __clz(heads);
+          heads ^= 1u << bit;
+          if (static_cast<uint32_t>(--i) <= static_cast<uint32_t>(to - from))
+            listed(i) = entry(w, bit);
         }
       }
     }
-    if (thread_index() == 0 && count() - round_start <= kRoundHeads) {
-      listed(count() - round_start) = last_entry();
-    }
+    if (thread_index() == 0 && count() <= to) listed(count() - from) = last_entry();
   }
 
-  // Of the `i`th head in the list: its position, and the unmasked elements before it.
+  // Of the `i`th head in the list: its position, the unmasked elements before it, and its run's.
   JB_DEVICE int position(int i) const { return listed(i) & 0xffff; }
   JB_DEVICE int passed(int i) const { return passed_before(listed(i)); }
+  JB_DEVICE int length(int i) const { return passed(i + 1) - passed(i); }
 
   // Calls `use(element, rank)` with the run of each element, or -1 for one that began before the
   // tile, and `skip(element)` for a masked one. This overwrites the keys.
   template <class Use, class Skip>
   JB_DEVICE void for_each_element(Use use, Skip skip) const {
+    struct Word {
+      uint32_t heads, valid;
+      int rank;
+    };
+    Word* words = reinterpret_cast<Word*>(dynamic_shared());
     __syncthreads();
     JB_UNROLL
     for (int w = 0; w < kWords; ++w) {
-      storage_.words[thread_index() * kWords + w] = {heads_[w], valid_[w], rank_of_word(w) - 1};
+      words[thread_index() * kWords + w] = {heads_[w], valid_[w], rank_of_word(w) - 1};
     }
     __syncthreads();
     const int bit = thread_index() % kBits;
     for (int at = thread_index() + (thread_index() < begin_ ? kThreads : 0); at < end_;
          at += kThreads) {
-      const Word& word = storage_.words[at / static_cast<uint32_t>(kBits)];
+      const Word& word = words[at / static_cast<uint32_t>(kBits)];
       if (kMasked && !(word.valid >> bit & 1)) {
         skip(at - begin_);
       } else {
@@ -161,14 +160,17 @@ class RunHeads {
   JB_DEVICE int rank_of_word(int w) const { return first_rank() + count_before(heads_, w); }
 
   // Each thread's vectors are permuted differently, so that threads in step use different banks.
-  JB_DEVICE std::byte* staged(int offset) const {
+  JB_DEVICE static std::byte* staged(uint32_t offset) {
     static_assert(kThreadBytes == 128);
-    return reinterpret_cast<std::byte*>(storage_.keys) + (offset ^ (offset >> 3 & 0x70));
+    return dynamic_shared() + (offset ^ (offset >> 3 & 0x70));
   }
 
   // A word of padding after every 32 entries does the same for the list.
-  JB_DEVICE Entry& listed(uint32_t i) const {
-    return storage_.list[i + i / 32 * (4 / sizeof(Entry))];
+  JB_INLINE static uint32_t list_index(uint32_t i) {
+    return i + i / 32 * uint32_t{4 / sizeof(Entry)};
+  }
+  JB_DEVICE static Entry& listed(int i) {
+    return reinterpret_cast<Entry*>(dynamic_shared() + kCudaEncodeTileBytes)[list_index(i)];
   }
 
   JB_DEVICE Entry entry(int w, int bit) const {
@@ -206,7 +208,7 @@ class RunHeads {
     const std::byte* from = mask.data + start;
     uint32_t previous = has_previous ? plan.where[start - 1] & 1 : 0;
     Vector vectors[kVectors];
-    const bool is_plain = phase_of(from) == 0 && mask.holds_vectors(from, kVectors);
+    const bool is_plain = phase_of(from) == 0 && mask.holds(from, kThreadKeys);
     JB_UNROLL
     for (int i = 0; i < kVectors; ++i, from += kVectorBytes) {
       vectors[i] = is_plain ? load<Vector>(from) : Input::gather_bytes(mask, from);
@@ -257,7 +259,6 @@ class RunHeads {
     }
   }
 
-  Storage& storage_;
   int begin_, end_;
   uint32_t heads_[kWords] = {}, valid_[kWords];
   // Counts of heads in the lower halves, and with a mask of unmasked elements in the upper.

@@ -15,7 +15,7 @@ struct Scanned {
 
 // Combines the threads' values in order; zero has to be neutral. It includes a barrier, and needs
 // another before it is called again with the same type of `combine`.
-template <class Combine>
+template <int kThreads, class Combine>
 JB_DEVICE Scanned scan(uint32_t value, Combine combine) {
   using BlockScan = cub::BlockScan<uint32_t, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ typename BlockScan::TempStorage storage;

@@ -3,69 +3,81 @@
 namespace baracuda::cuda {
 namespace {
 
-constexpr int kThreadRuns = kMaxChunkRuns / kThreads;
+constexpr int kTotalThreads = 128, kScanThreads = 1024;
 
+// A row's last chunk is left out: nothing starts after it.
 template <class Count>
-__global__ void __launch_bounds__(kThreads)
-    total_chunks(const __grid_constant__ Partition partition, Divider num_chunks) {
+__global__ void __launch_bounds__(kTotalThreads)
+    total_chunks(const __grid_constant__ Partition partition, Divider chunks_per_row) {
   // Backwards, so that the cache is left with the counts that the next kernel needs first.
-  const uint32_t entry = gridDim.x - 1 - blockIdx.x;
-  uint32_t row = entry;
-  const int first_run = num_chunks.take_digit(row) * partition.chunk_runs;
-  const int runs = least(partition.chunk_runs, partition.runs - first_run);
+  uint32_t row = gridDim.x - 1 - blockIdx.x;
+  const int chunk = chunks_per_row.take_digit(row);
   const Count* counts = reinterpret_cast<const Count*>(partition.counts.data) +
-                        partition.first_count(row) + first_run;
+                        partition.first_count(row) + chunk * partition.chunk_runs + thread_index();
 
-  Count raw[kThreadRuns];
-  JB_UNROLL
-  for (int k = 0; k < kThreadRuns; ++k) {
-    const int i = k * kThreads + thread_index();
-    raw[k] = i < runs ? counts[i] : 0;
-  }
+  constexpr int kBatch = 16;
   const AddUpTo add = {static_cast<uint32_t>(partition.size)};
   uint32_t sum = 0;
-  JB_UNROLL
-  for (const Count count : raw) sum = add(sum, partition.counts.clamp(count, add.limit));
-  sum = scan(sum, add).total;
-  if (thread_index() == 0) partition.chunk_table[entry] = sum;
+  JB_NO_UNROLL
+  for (int left = partition.chunk_runs - thread_index(); left > 0; left -= kBatch * kTotalThreads) {
+    Count batch[kBatch];
+    JB_UNROLL
+    for (int k = 0; k < kBatch; ++k)
+      batch[k] = k * kTotalThreads < left ? counts[k * kTotalThreads] : 0;
+    JB_UNROLL
+    for (const Count count : batch) sum = add(sum, partition.counts.clamp(count, add.limit));
+    counts += kBatch * kTotalThreads;
+  }
+  sum = scan<kTotalThreads>(sum, add).total;
+  if (thread_index() == 0) partition.table_of(row)[chunk] = sum;
 }
 
 // Turns a row's totals into starts.
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kScanThreads)
     scan_chunks(const __grid_constant__ Partition partition) {
-  constexpr int kEach = 16;
+  // Odd, so that the threads' entries lie on different banks.
+  constexpr int kEach = 11;
+  __shared__ uint32_t entries[kEach * kScanThreads];
   const AddUpTo add = {static_cast<uint32_t>(partition.size)};
-  int32_t* table = partition.table_of(blockIdx.x);
+  uint32_t* own = entries + thread_index() * kEach;
   uint32_t carried = 0;
-  for (int done = 0; done < partition.num_chunks; done += kEach * kThreads) {
-    const int first = done + thread_index() * kEach;
+  for (int done = 0; done < partition.num_chunks; done += kEach * kScanThreads) {
+    int32_t* table = partition.table_of(blockIdx.x) + done;
+    const int left = partition.num_chunks - done;
+    JB_UNROLL
+    for (int k = 0, i = thread_index(); k < kEach; ++k, i += kScanThreads) {
+      entries[i] = i < left - 1 ? table[i] : 0;
+    }
+    __syncthreads();
     uint32_t totals[kEach], sum = 0;
     JB_UNROLL
-    for (int k = 0; k < kEach; ++k)
-      totals[k] = first + k < partition.num_chunks ? table[first + k] : 0;
-    JB_UNROLL
-    for (const uint32_t total : totals) sum = add(sum, total);
-    const Scanned scanned = scan(sum, add);
-    uint32_t start = add(carried, scanned.before);
+    for (int k = 0; k < kEach; ++k) sum = add(sum, totals[k] = own[k]);
+    const Scanned scanned = scan<kScanThreads>(sum, add);
+    sum = add(carried, scanned.before);
     JB_UNROLL
     for (int k = 0; k < kEach; ++k) {
-      if (first + k < partition.num_chunks) table[first + k] = start;
-      start = add(start, totals[k]);
+      own[k] = sum;
+      sum = add(sum, totals[k]);
     }
     carried = add(carried, scanned.total);
     __syncthreads();
+    JB_UNROLL
+    for (int k = 0, i = thread_index(); k < kEach; ++k, i += kScanThreads) {
+      if (i < left) table[i] = entries[i];
+    }
   }
 }
 
 }  // namespace
 
 void tabulate_chunks(const Partition& partition, cudaStream_t stream) {
+  const int totals = partition.num_chunks - 1;
   visit_width<8>(partition.counts.width, [&]<class Count>(Count) {
-    launch(total_chunks<Count>, partition.table_rows() * partition.num_chunks, 0, stream, partition,
-           Divider(partition.num_chunks));
+    launch<kTotalThreads>(total_chunks<Count>, partition.table_rows() * totals, 0, stream,
+                          partition, Divider(totals));
   });
-  if (partition.num_chunks > kThreads) {
-    launch(scan_chunks, partition.table_rows(), 0, stream, partition);
+  if (partition.num_chunks > kShareThreads) {
+    launch<kScanThreads>(scan_chunks, partition.table_rows(), 0, stream, partition);
   }
 }
 

@@ -11,54 +11,112 @@
 
 namespace baracuda::cuda {
 
-// The shared memory for a span at any phase, with room for a shifted read of its end.
-JB_INLINE constexpr int stage_bytes(int bytes) {
-  return round_up(bytes, kVectorBytes) + 2 * kVectorBytes;
+JB_INLINE constexpr int whole_vectors(int bytes) {
+  return (bytes + kVectorBytes - 1) & -kVectorBytes;
 }
 
-// Starts copying `count` vectors, each to `place(offset)` for its offset in bytes.
-template <class Place>
-JB_DEVICE void start_vectors(const Input& input, const std::byte* from, int count, Place place) {
-  const bool aligned = phase_of(from) == 0;
-  const int first = thread_index() * kVectorBytes, end = count * kVectorBytes;
-  if (aligned && input.holds_vectors(from, count)) {
-    for (int at = first; at < end; at += kThreads * kVectorBytes) {
-      __pipeline_memcpy_async(place(at), from + at, kVectorBytes);
-    }
-    return;
+// The shared memory for a span at any phase, with room for a shifted read of its end.
+JB_INLINE constexpr int stage_bytes(int bytes) { return whole_vectors(bytes) + 2 * kVectorBytes; }
+
+// A warp can start a span by itself, with its own size as `kThreads`.
+template <int kThreads>
+JB_DEVICE int first_offset() {
+  return (kThreads == kWarpSize ? threadIdx.x % kWarpSize : threadIdx.x) * kVectorBytes;
+}
+
+JB_DEVICE void start_vector(const Input& input, const std::byte* from, std::byte* to) {
+  if (phase_of(from) == 0 && input.holds(from, kVectorBytes)) {
+    __pipeline_memcpy_async(to, from, kVectorBytes);
+  } else {
+    store(to, Input::gather_bytes(input, from));
   }
+}
+
+// Starts copying this thread's share of `bytes`, in whole vectors, which have to be aligned and
+// inside their buffer. `to` is where its first goes.
+template <int kThreads>
+JB_DEVICE void start_inner_vectors(const std::byte* from, int bytes, std::byte* to) {
+  constexpr int kStride = kThreads * kVectorBytes, kBatch = 4;
+  from += first_offset<kThreads>();
   JB_NO_UNROLL
-  for (int at = first; at < end; at += kThreads * kVectorBytes) {
-    if (aligned && input.holds_vectors(from + at, 1)) {
-      __pipeline_memcpy_async(place(at), from + at, kVectorBytes);
-    } else {
-      store(place(at), Input::gather_bytes(input, from + at));
+  for (int left = bytes - first_offset<kThreads>(); left > 0; left -= kBatch * kStride) {
+    JB_UNROLL
+    for (int at = 0; at < kBatch * kStride; at += kStride) {
+      if (at < left) __pipeline_memcpy_async(to + at, from + at, kVectorBytes);
     }
+    from += kBatch * kStride;
+    to += kBatch * kStride;
+  }
+}
+
+// The same for any vectors.
+template <int kThreads>
+JB_DEVICE void start_vectors(const Input& input, const std::byte* from, int bytes, std::byte* to) {
+  if (phase_of(from) == 0 && input.holds(from, bytes))
+    return start_inner_vectors<kThreads>(from, bytes, to);
+  constexpr int kStride = kThreads * kVectorBytes;
+  JB_NO_UNROLL
+  for (int at = first_offset<kThreads>(); at < bytes; at += kStride, to += kStride) {
+    start_vector(input, from + at, to);
   }
 }
 
 // Starts copying a span into `stage`, and returns where it will begin.
-JB_DEVICE std::byte* start_span(const Input& input, const std::byte* from, int bytes,
-                                std::byte* stage) {
+template <int kThreads, class T>
+JB_DEVICE T* start_span(const Input& input, const T* from, int count, std::byte* stage) {
   const int phase = phase_of(from);
-  start_vectors(input, from - phase, ceil_div<uint32_t>(phase + bytes, kVectorBytes),
-                [&](int at) { return stage + at; });
+  start_vectors<kThreads>(input, reinterpret_cast<const std::byte*>(from) - phase,
+                          whole_vectors(phase + count * sizeof(T)),
+                          stage + first_offset<kThreads>());
+  return reinterpret_cast<T*>(stage + phase);
+}
+
+// Starts copying `rows` spans of `bytes` each, and returns where the first will begin. They are
+// `from_pitch` apart, and will be `to_pitch` apart. The two must have the same phase,
+// and leave a vector between the rows.
+template <int kThreads>
+JB_DEVICE std::byte* start_rows(const Input& input, const std::byte* from, int rows, int bytes,
+                                int64_t from_pitch, std::byte* stage, int to_pitch) {
+  const int vectors = whole_vectors(bytes + kVectorBytes - 1) / kVectorBytes,
+            step = kThreads / vectors;
+  const int phase = phase_of(from), first_row = thread_index() / vectors;
+  const int offset = (thread_index() - first_row * vectors) * kVectorBytes;
+  const bool is_inner =
+      input.holds(from - kVectorBytes, (rows - 1) * from_pitch + bytes + 2 * kVectorBytes);
+  int row = first_row < step ? first_row : rows, at = phase + row * to_pitch;
+  from += row * from_pitch + offset;
+  JB_NO_UNROLL
+  for (; row < rows; row += step, at += step * to_pitch, from += step * from_pitch) {
+    const int skew = at & (kVectorBytes - 1);
+    if (offset >= skew + bytes) continue;
+    std::byte* to = stage + at - skew + offset;
+    is_inner ? __pipeline_memcpy_async(to, from - skew, kVectorBytes)
+             : start_vector(input, from - skew, to);
+  }
   return stage + phase;
 }
 
-// Waits for all the copies that the block has started.
+// Asks for a span to be brought to the L2 cache. Only sm_90 and later can do that cheaply.
+JB_DEVICE void prefetch_span([[maybe_unused]] const void* from, [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 900
+  const int head = -phase_of(from) & (kVectorBytes - 1), body = (bytes - head) & -kVectorBytes;
+  if (body <= 0) return;
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
+                   __cvta_generic_to_global(static_cast<const std::byte*>(from) + head)),
+               "r"(body));
+#endif
+}
+
+// Commits the copies that the block has started, and waits for all but the last `kLeft` commits.
+template <int kLeft = 0>
 JB_DEVICE void finish_spans() {
   __pipeline_commit();
-  __pipeline_wait_prior(0);
+  __pipeline_wait_prior(kLeft);
   __syncthreads();
 }
 
-// A vector of shared memory that starts `shift` bytes after an aligned address.
-JB_DEVICE Vector load_shifted(const std::byte* aligned, int shift) {
-  return shift_down(load<Vector>(aligned), load<Vector>(aligned + kVectorBytes), shift);
-}
-
 // A destination as a head of single bytes, a body of aligned vectors, and a tail.
+template <int kThreads>
 class Destination {
  public:
   JB_DEVICE Destination(void* to, int bytes)
@@ -104,8 +162,9 @@ class Destination {
 };
 
 // Copies a span out of a stage.
+template <int kThreads>
 JB_DEVICE void store_span(void* to, const std::byte* from, int bytes) {
-  const Destination destination(to, bytes);
+  const Destination<kThreads> destination(to, bytes);
   const int shift = phase_of(from + destination.head());
   if (shift == 0) {
     destination.write_body([&](int at) { return load<Vector>(from + at); });
@@ -115,9 +174,9 @@ JB_DEVICE void store_span(void* to, const std::byte* from, int bytes) {
   destination.write_ends([&](int at) { return from[at]; });
 }
 
-template <class T>
+template <int kThreads, class T>
 JB_DEVICE void fill_span(T* to, int count, T value) {
-  const Destination destination(to, count * static_cast<int>(sizeof(T)));
+  const Destination<kThreads> destination(to, count * static_cast<int>(sizeof(T)));
   destination.write_body([vector = splat(value)](int) { return vector; });
   destination.write_ends([&](int at) { return std::byte(value >> at % sizeof(T) * 8); });
 }

@@ -4,69 +4,45 @@
 // alignments no longer matter, and adds them in registers. It then folds the repeated axes inside
 // the tile. There are no atomics: the order of the additions follows from the plan.
 
+#include "cuda/fold.cuh"
 #include "cuda/spans.cuh"
-#include "cuda/sums.cuh"
 
 namespace baracuda::cuda {
 namespace {
 
+constexpr int kFoldThreads = 128;
+// The accumulators of a tile need this many threads' registers.
+constexpr int kThreads = 256;
 // The copies in flight for each block. With four blocks on a multiprocessor, this fills the bus.
-constexpr int kBatchBytes = 48 * 1024;
+constexpr int kRingBytes = 49 * 1024;
 
-// Adds the terms of each of a tile's `size` results, and hands the sums to `write`.
-template <class Term, class Write>
-JB_DEVICE void fold(const SumCopiesPlan& plan, const Term* tile, int size, Lanes lanes,
-                    Write write) {
-  // Results for each thread, which share the work of finding the next term.
-  constexpr int kAtOnce = 4;
-  const int terms = plan.num_terms;
-  // Rows an even number of terms apart would meet on a few banks, so each starts on another term.
-  int rotation = 0;
-  if (plan.row_stride / plan.row_length % 2 == 0) {
-    rotation = lanes.lane() / plan.row_length * most(kWarpSize >> lanes.shift, 1) % terms;
-  }
-
-  JB_NO_UNROLL
-  for (int start = 0; start < size; start += kAtOnce * kThreads) {
-    const int first = start + lanes.lane();
-    uint32_t offsets[kAtOnce];
-    plan.first_term.apply(first, [&](int i) { return i << lanes.shift; }, 0, offsets);
-    JB_UNROLL
-    for (int i = 0; i < kAtOnce; ++i)
-      offsets[i] = first + (i << lanes.shift) < size ? offsets[i] : 0;
-
-    Pack<Accumulator<Term>, kAtOnce> sums = {};
-    JB_NO_UNROLL
-    for (int j = lanes.level(); j < terms; j += lanes.depth()) {
-      const Term* next = tile + plan.next_term(j + rotation - (j + rotation < terms ? 0 : terms));
-      JB_UNROLL
-      for (int i = 0; i < kAtOnce; ++i) sums[i] += to_accumulator(next[offsets[i]]);
-    }
-    lanes.add_levels(sums);
-    if (lanes.level() > 0) return;
-    JB_UNROLL
-    for (int i = 0; i < kAtOnce; ++i) {
-      if (first + (i << lanes.shift) < size) write(first + (i << lanes.shift), sums[i]);
-    }
-  }
-}
-
+// For tiles whose copies all fit in shared memory, where they are just more terms.
 template <class T>
-JB_DEVICE const std::byte* start_copy(const SumCopiesPlan& plan, Stretch copy, std::byte* stage) {
-  return start_span({plan.source, plan.source_bytes}, plan.source + copy.start * sizeof(T),
-                    copy.size * sizeof(T), stage);
-}
-
-// For tiles that have a single copy.
-template <class T>
-__global__ void __launch_bounds__(kThreads)
-    fold_tiles(const __grid_constant__ SumCopiesPlan plan, Lanes lanes) {
+__global__ void __launch_bounds__(kFoldThreads)
+    fold_tiles(const __grid_constant__ SumCopiesPlan plan,
+               const __grid_constant__ Fold<kFoldThreads> fold) {
   const Tile tile = plan.tiling.tile(blockIdx.x);
-  const std::byte* staged = start_copy<T>(plan, tile.big, dynamic_shared());
+  const auto start_copy = [&]<int kTeam>(std::integral_constant<int, kTeam>, uint32_t number,
+                                         Stretch copy) {
+    std::byte* stage = dynamic_shared() + number * stage_bytes(plan.tiling.max_big * sizeof(T));
+    fold.enter<kTeam>(
+        plan, number,
+        start_span<kTeam>({plan.source, plan.source_bytes},
+                          reinterpret_cast<const T*>(plan.source) + copy.start, copy.size, stage));
+  };
+  if (plan.tiling.num_copies == 1) {
+    start_copy(std::integral_constant<int, kFoldThreads>{}, 0, tile.big);
+  } else {
+    JB_NO_UNROLL
+    for (uint32_t i = threadIdx.x / kWarpSize; i < plan.tiling.num_copies;
+         i += kFoldThreads / kWarpSize) {
+      start_copy(std::integral_constant<int, kWarpSize>{}, i, plan.tiling.copy(tile, i));
+    }
+  }
   finish_spans();
   T* result = reinterpret_cast<T*>(plan.result) + tile.small.start;
-  fold(plan, reinterpret_cast<const T*>(staged), tile.small.size, lanes,
-       [&](int i, Accumulator<T> sum) { result[i] = from_accumulator<T>(sum); });
+  fold.apply<T>(plan, tile.small.size,
+                [&](int i, Accumulator<T> sum) { result[i] = from_accumulator<T>(sum); });
 }
 
 // A thread's part of the sum of a tile's copies.
@@ -113,58 +89,96 @@ class TileSums {
   Pack<Sum, kSize> sums_[kVectors] = {};
 };
 
+// A copy of a tile as whole vectors. One thread works it out for the block.
+struct alignas(kVectorBytes) Copy {
+  const std::byte* aligned;
+  int size;
+  uint16_t bytes;
+  uint8_t phase;
+  bool is_inner;
+};
+
+// Adds the copies `first`, `first + step` and so on, `count` of them, at most one for each thread.
+// The next `batch` loads while this one is added.
+template <class T>
+JB_DEVICE void add_copies(const SumCopiesPlan& plan, const Tile& tile, uint32_t first,
+                          uint32_t step, int count, int batch, TileSums<T>& sums) {
+  __shared__ Copy copies[kThreads];
+  const Input input = {plan.source, plan.source_bytes};
+  if (thread_index() < count) {
+    const Stretch copy = plan.tiling.copy(tile, first + thread_index() * step);
+    const std::byte* from = plan.source + copy.start * sizeof(T);
+    const int phase = phase_of(from), bytes = whole_vectors(phase + copy.size * sizeof(T));
+    copies[thread_index()] = {from - phase, copy.size, static_cast<uint16_t>(bytes),
+                              static_cast<uint8_t>(phase), input.holds(from - phase, bytes)};
+  }
+  __syncthreads();
+
+  const int stage = stage_bytes(plan.tiling.max_big * sizeof(T));
+  const auto for_batch = [&](int start, int half, auto visit) {
+    std::byte* at = dynamic_shared() + half * batch * stage;
+    JB_NO_UNROLL
+    for (int i = most(start, 0); i < least(start + batch, count); ++i, at += stage)
+      visit(copies[i], at);
+  };
+  JB_NO_UNROLL
+  for (int start = -batch, half = 1; start < count; start += batch, half ^= 1) {
+    for_batch(start + batch, half ^ 1, [&](Copy copy, std::byte* at) {
+      at += thread_index() * kVectorBytes;
+      if (copy.is_inner) return start_inner_vectors<kThreads>(copy.aligned, copy.bytes, at);
+      start_vectors<kThreads>(input, copy.aligned, copy.bytes, at);
+    });
+    finish_spans</*kLeft=*/1>();
+    for_batch(start, half, [&](Copy copy, std::byte* at) { sums.add(at, copy.phase, copy.size); });
+    __syncthreads();
+  }
+}
+
 template <class T>
 __global__ void __launch_bounds__(kThreads, 4)
-    sum_tiles(const __grid_constant__ SumCopiesPlan plan, Lanes lanes, uint32_t batch) {
+    sum_tiles(const __grid_constant__ SumCopiesPlan plan,
+              const __grid_constant__ Fold<kThreads> fold, int batch) {
   using Sum = Accumulator<T>;
   uint32_t number = blockIdx.x;
-  const uint32_t group = plan.groups.count.take_digit(number);
+  const uint32_t group = plan.groups.count.take_digit(number), groups = plan.groups.count.divisor;
   const Tile tile = plan.tiling.tile(number);
-  const int stage = stage_bytes(plan.tiling.max_big * sizeof(T));
   std::byte* const shared = dynamic_shared();
 
+  // The groups take turns, so that together they read memory in order.
   TileSums<T> sums;
-  const uint32_t end = least((group + 1) * plan.groups.size, plan.tiling.num_copies);
+  const int count = plan.groups.count.divide(plan.tiling.num_copies - 1 - group) + 1;
   JB_NO_UNROLL
-  for (uint32_t first = group * plan.groups.size; first < end; first += batch) {
-    const int count = least(batch, end - first);
-    JB_NO_UNROLL
-    for (int i = 0; i < count; ++i) {
-      start_copy<T>(plan, plan.tiling.copy(tile, first + i), shared + i * stage);
-    }
-    finish_spans();
-    JB_NO_UNROLL
-    for (int i = 0; i < count; ++i) {
-      const Stretch copy = plan.tiling.copy(tile, first + i);
-      sums.add(shared + i * stage, phase_of(plan.source + copy.start * sizeof(T)), copy.size);
-    }
-    __syncthreads();
+  for (int done = 0; done < count; done += kThreads) {
+    add_copies(plan, tile, group + done * groups, groups, least(count - done, kThreads), batch,
+               sums);
   }
 
   T* result = reinterpret_cast<T*>(plan.result) + tile.small.start;
   if (plan.num_terms == 1 && !plan.partials) {
     sums.write_rounded(reinterpret_cast<T*>(shared), tile.big.size);
     __syncthreads();
-    return store_span(result, shared, tile.small.size * sizeof(T));
+    return store_span<kThreads>(result, shared, tile.small.size * sizeof(T));
   }
   sums.write(reinterpret_cast<Sum*>(shared), tile.big.size);
+  fold.enter<kThreads>(plan, 0, reinterpret_cast<const Sum*>(shared));
   __syncthreads();
-  const int64_t first_partial = group * plan.result_size + tile.small.start;
-  fold(plan, reinterpret_cast<const Sum*>(shared), tile.small.size, lanes, [&](int i, Sum sum) {
-    if (plan.partials) {
-      reinterpret_cast<Sum*>(plan.partials)[first_partial + i] = sum;
-    } else {
-      result[i] = from_accumulator<T>(sum);
-    }
-  });
+  const auto fold_into = [&](auto write) { fold.apply<Sum>(plan, tile.small.size, write); };
+  if (!plan.partials)
+    return fold_into([&](int i, Sum sum) { result[i] = from_accumulator<T>(sum); });
+  Sum* partials =
+      reinterpret_cast<Sum*>(plan.partials) + group * plan.result_size + tile.small.start;
+  if (plan.num_terms == 1)
+    return store_span<kThreads>(partials, shared, tile.small.size * sizeof(Sum));
+  fold_into([&](int i, Sum sum) { partials[i] = sum; });
 }
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    sum_groups(const Accumulator<T>* partials, int groups, T* result, int64_t size, Lanes lanes) {
+    sum_groups(const Accumulator<T>* partials, int groups, T* result, int64_t size,
+               Lanes<kThreads> lanes) {
   const int64_t i = (int64_t{blockIdx.x} << lanes.shift) + lanes.lane();
   Pack<Accumulator<T>, 1> sum = {};
-  if (i < size) sum[0] = sum_column(partials + i, size, lanes.level(), groups, lanes.depth());
+  if (i < size) sum[0] = lanes.sum_level(partials + i, size, groups);
   lanes.add_levels(sum);
   if (i < size && lanes.level() == 0) result[i] = from_accumulator<T>(sum[0]);
 }
@@ -173,24 +187,28 @@ template <class T>
 void launch_sums(const SumCopiesPlan& plan, cudaStream_t stream) {
   using Sum = Accumulator<T>;
   const int elements = plan.tiling.max_big, stage = stage_bytes(elements * sizeof(T));
-  const Lanes lanes = Lanes::at_least(ceil_div(plan.tiling.max_small, 4));
-  if (plan.tiling.num_copies == 1) {
-    return launch(fold_tiles<T>, plan.num_blocks, stage, stream, plan, lanes);
+  if (plan.only_folds) {
+    const Fold<kFoldThreads> fold(plan, plan.tiling.num_copies, plan.tiling.num_copies * stage);
+    return launch<kFoldThreads>(fold_tiles<T>, plan.num_blocks, fold.shared_end(), stream, plan,
+                                fold);
   }
 
-  const int batch = least<int64_t>(kBatchBytes / stage, plan.groups.size);
+  const int batch = least<int64_t>(kRingBytes / 2 / stage, plan.groups.size);
+  const int stages = least<int64_t>(2 * batch, plan.groups.size);
   const bool stages_sums = plan.num_terms > 1 || plan.partials;
-  const int sum_bytes = stages_sums ? round_up(elements, kVectorBytes) * sizeof(Sum) : 0;
-  launch(sum_tiles<T>, plan.num_blocks, most(batch * stage, sum_bytes), stream, plan, lanes, batch);
+  const Fold<kThreads> fold(
+      plan, 1, stages_sums ? stage_bytes(round_up(elements, kVectorBytes) * sizeof(Sum)) : 0);
+  launch<kThreads>(sum_tiles<T>, plan.num_blocks, most(stages * stage, fold.shared_end()), stream,
+                   plan, fold, batch);
   if (!plan.partials) return;
 
-  // Each thread adds about eight partial sums, as long as a lane's neighbours fill a sector.
+  // Each thread adds about eight partial sums, as long as a few lanes share each sector.
   const int groups = plan.groups.count.divisor;
-  const Lanes columns =
-      Lanes::at_least(least<int64_t>(plan.result_size, most(8 * kThreads / groups, 8)));
-  launch(sum_groups<T>, ceil_div(plan.result_size, columns.count()), 0, stream,
-         reinterpret_cast<const Sum*>(plan.partials), groups, reinterpret_cast<T*>(plan.result),
-         plan.result_size, columns);
+  const auto lanes =
+      Lanes<kThreads>::at_least(least<int64_t>(plan.result_size, most(8 * kThreads / groups, 4)));
+  launch<kThreads>(sum_groups<T>, ceil_div(plan.result_size, lanes.count()), 0, stream,
+                   reinterpret_cast<const Sum*>(plan.partials), groups,
+                   reinterpret_cast<T*>(plan.result), plan.result_size, lanes);
 }
 
 }  // namespace

@@ -2,108 +2,55 @@
 //
 // The work is divided by input position. A block's threads form groups, with a lane for each
 // feature, and each group walks an equal stretch of the share's slots. A run that ends in another
-// stretch is completed by a scan across the groups, and one that ends in another block by a second
-// kernel. There are no atomics on sums, so their order follows from the shapes and the counts.
+// stretch is completed by a scan across the groups. There are no atomics on sums, so their order
+// follows from the shapes and the counts.
 
+#include "cuda/crossings.cuh"
 #include "cuda/shares.cuh"
-#include "cuda/spans.cuh"
-#include "cuda/sums.cuh"
 
 namespace baracuda::cuda {
 namespace {
 
-// A share's segments, and what becomes of each. A run belongs to the piece in which it starts.
-struct Segments {
-  SlotMap map;
-  uint16_t rank_of_slice[kMaxChunkRuns];
-  // The slices whose sums this block writes.
-  int first_slice, end_slice;
-  // Whether the first segment continues a run of an earlier piece, and the run that the last
-  // starts.
-  bool continues;
-  Crossing crossing;
-
-  template <class Record>
-  JB_DEVICE int build(const SumSegmentsPlan& plan, const Share& share, bool is_first_part,
-                      Record record) {
-    const Partition& partition = plan.partition;
-    if (thread_index() == 0) {
-      first_slice = 0;
-      end_slice = share.rows * share.runs;
-      continues = false;
-      crossing = {};
-    }
-    const bool is_last_piece = share.piece == partition.num_pieces - 1;
-    const int low = share.piece * partition.piece_slots;
-    const int high = is_last_piece ? 0 : low + partition.piece_slots;
-    const auto see = [&](uint32_t item, int begin, int end) {
-      const bool is_run = !(item & SlotMap::kPadding);
-      if (begin < low && low <= end) {
-        first_slice = is_run ? item + 1 : share.runs;
-        continues = is_run && low < end;
-      }
-      if (begin < high && high <= end && is_run) {
-        end_slice = item + (end == high);
-        if (low <= begin) {
-          crossing = {share.first_run + int(item), partition.piece_of(end - 1) - share.piece};
-        }
-      }
-    };
-    const int count = map.build(partition, share, see, [&](uint32_t item, int rank) {
-      if (!(item & SlotMap::kPadding)) rank_of_slice[item] = rank;
-      record(item, rank);
-    });
-    if (thread_index() == 0 && is_first_part && share.begin < share.end && share.end == high) {
-      plan.crossings[plan.boundary_after(share)] = crossing;
-    }
-    return count;
-  }
-
-  // Where the second kernel expects the sums of a segment, or null if it is a whole run.
-  template <class Sum>
-  JB_DEVICE Sum* partial_sums(const SumSegmentsPlan& plan, const Share& share, int rank,
-                              bool is_last) const {
-    const int64_t boundary = plan.boundary_after(share);
-    if (rank == 0 && continues) {
-      return reinterpret_cast<Sum*>(plan.sums_after) + (boundary - 1) * plan.features;
-    }
-    if (!is_last || crossing.pieces == 0) return nullptr;
-    return reinterpret_cast<Sum*>(plan.sums_before) + boundary * plan.features;
-  }
-};
+constexpr int kThreads = kShareThreads;
 
 // A thread's place in its group, and the group's stretch of slots.
 struct Walker {
-  int lane, group, lanes, length, slots;
+  int lane, group, lanes, groups, slots;
   int first, end;
 
-  JB_DEVICE Walker(const SumSegmentsPlan& plan, const Share& share)
-      : lanes(plan.lanes), slots(plan.partition.slots_of(share)) {
+  // With `per_word` elements in a word of shared memory, the stretches start on different banks.
+  JB_DEVICE Walker(const SumSegmentsPlan& plan, const Share& share, int per_word)
+      : lanes(plan.lanes), groups(plan.by_groups.divisor), slots(share.slots()) {
     uint32_t number = thread_index();
     lane = plan.by_lanes.take_digit(number);
     group = number;
-    // An odd length spreads the groups over shared memory's banks.
-    length = plan.by_groups.divide(slots + plan.by_groups.divisor - 1) | plan.staged;
-    first = least(group * length, slots);
-    end = least(first + length, slots);
+    uint32_t length = plan.by_groups.divide(slots + groups - 1);
+    if (per_word > 0) length = (ceil_div(length, per_word) | 1) * per_word;
+    first = least<int>(group * length, slots);
+    end = least<int>(first + length, slots);
   }
 
   JB_DEVICE bool is_last() const { return first < end && end == slots; }
 
-  // Takes the sums of the segment that is open at the end of each stretch, with its `rank`. Adds
-  // the earlier stretches' parts of it, and returns the like sums of the stretch before.
+  // Takes the sums of the segment that is open at the end of each stretch, and whether it started
+  // there. Adds the earlier stretches' parts of it, and returns the like sums of the one before.
   template <class Sums>
-  JB_DEVICE Sums carry(const SlotMap& map, int rank, Sums& open) const {
-    __shared__ Sums shared[kThreads];
-    for (int distance = 1;; distance *= 2) {
-      shared[thread_index()] = open;
-      const int earlier = group - distance;
-      const bool joins = first < end && earlier >= 0 && map.rank_at((earlier + 1) * length) == rank;
+  JB_DEVICE Sums carry(Sums& open, bool is_whole) const {
+    __shared__ Sums sums[kThreads];
+    __shared__ bool whole[kThreads];
+    JB_NO_UNROLL
+    for (int distance = lanes;; distance *= 2) {
+      sums[thread_index()] = open;
+      whole[thread_index()] = is_whole;
+      const bool joins = !is_whole && first < end && thread_index() >= distance;
       if (!__syncthreads_or(joins)) break;
-      if (joins) add_into(open, shared[thread_index() - distance * lanes]);
+      if (joins) {
+        add_into(open, sums[thread_index() - distance]);
+        is_whole = whole[thread_index() - distance];
+      }
       __syncthreads();
     }
-    return group > 0 ? shared[thread_index() - lanes] : Sums{};
+    return group > 0 ? sums[thread_index() - lanes] : Sums{};
   }
 };
 
@@ -119,115 +66,150 @@ JB_DEVICE T* first_result(const SumSegmentsPlan& plan, const Share& share) {
   return reinterpret_cast<T*>(plan.result) + slice * plan.features;
 }
 
-// For slices so narrow that both the terms and the sums go through shared memory.
 template <class T>
-__global__ void __launch_bounds__(kThreads, 4)
-    sum_staged_slices(const __grid_constant__ SumSegmentsPlan plan, int sums_offset) {
+JB_DEVICE Accumulator<T> sum_staged(const T* term, int stride, int count) {
+  Accumulator<T> sum = 0;
+#pragma unroll 8
+  for (int i = 0; i < count; ++i) sum += to_accumulator(term[i * stride]);
+  return sum;
+}
+
+// For slices that are narrow or not aligned. The piece goes through shared memory, where each run's
+// sum takes the place of its last term.
+template <class T, bool kOneFeature>
+__global__ void __launch_bounds__(kThreads)
+    sum_staged_slices(const __grid_constant__ SumSegmentsPlan plan, int stage_offset) {
   using Sum = Accumulator<T>;
-  __shared__ Segments segments;
-  const Share share = find_share(plan.partition, blockIdx.x);
-  const Walker walker(plan, share);
-  const int features = plan.lanes;
-  const std::byte* staged =
-      start_span({plan.source, plan.source_bytes},
-                 reinterpret_cast<const std::byte*>(first_term<T>(plan, share)),
-                 walker.slots * features * sizeof(T), dynamic_shared());
-  const int count = segments.build(plan, share, true, [](uint32_t, int) {});
+  uint32_t number = blockIdx.x;
+  const uint32_t part = kOneFeature ? 0 : plan.num_parts.take_digit(number);
+  const Share share = find_share(plan.partition, number);
+  const Crossings crossings(plan, share, part);
+  if (share.is_idle()) return crossings.record();
+  const SlotMap map(plan.partition, share);
+  __pipeline_commit();
+
+  const Walker walker(plan, share, most<int>(4 / sizeof(T), 1));
+  const int64_t skipped = int64_t{part} * plan.lanes;
+  const int lanes = static_cast<int>(least(plan.features - skipped, plan.lanes));
+  const int pitch = kOneFeature ? 1 : plan.stage_pitch / sizeof(T);
+  const Input input = {plan.source, plan.source_bytes};
+  const T* source = first_term<T>(plan, share) + skipped;
+  std::byte* stage = dynamic_shared() + stage_offset;
+  T* terms = kOneFeature || plan.num_parts.divisor == 1
+                 ? start_span<kThreads>(input, source, walker.slots * pitch, stage)
+                 : reinterpret_cast<T*>(start_rows<kThreads>(
+                       input, reinterpret_cast<const std::byte*>(source), walker.slots,
+                       lanes * sizeof(T), plan.features * sizeof(T), stage, plan.stage_pitch));
+  terms += walker.lane;
+  finish_spans</*kLeft=*/1>();
+  map.build();
+  crossings.record();
   finish_spans();
 
-  Sum* const sums = reinterpret_cast<Sum*>(dynamic_shared() + sums_offset);
-  Sum* const first_sum = sums + segments.map.rank_at(walker.first) * features + walker.lane;
-  Sum* next_sum = first_sum;
-  const T* term = reinterpret_cast<const T*>(staged) + walker.first * features + walker.lane;
-  Pack<Sum, 1> open = {};
+  // The open segments come first, so that every sum that the walk closes is complete.
+  const int closed = map.last_start(walker.first, walker.end);
+  Pack<Sum, 1> open = {sum_staged(terms + closed * pitch, pitch, walker.end - closed)};
+  Sum sum = walker.carry(open, closed > walker.first)[0];
+  T* term = terms + walker.first * pitch;
+  const int64_t feature = skipped + walker.lane;
+  const bool has_feature = kOneFeature || walker.lane < lanes;
+  if (has_feature && walker.first < crossings.inherited() && crossings.inherited() <= closed) {
+    crossings.inherited_sums<Sum>()[feature] =
+        sum + sum_staged(term, pitch, crossings.inherited() - walker.first);
+  }
+  if (has_feature && walker.is_last()) {
+    if (Sum* partial = crossings.last_sums<Sum>()) partial[feature] = open[0];
+    terms[(walker.slots - 1) * pitch] = from_accumulator<T>(open[0]);
+  }
+
   const auto add = [&](T value, bool closes) {
-    open[0] += to_accumulator(value);
-    if (!closes) return;
-    *next_sum = open[0];
-    next_sum += features;
-    open[0] = 0;
+    sum += to_accumulator(value);
+    if (closes) *term = from_accumulator<T>(sum);
+    sum = closes ? 0 : sum;
+    term += pitch;
   };
   constexpr int kBatch = 8;
   int slot = walker.first;
-  for (; slot + kBatch <= walker.end; slot += kBatch) {
-    const uint32_t starts = segments.map.starts_after(slot);
+  JB_NO_UNROLL
+  for (; slot + kBatch <= closed; slot += kBatch) {
+    const uint32_t starts = map.starts_after(slot);
     T batch[kBatch];
     JB_UNROLL
-    for (int k = 0; k < kBatch; ++k, term += features) batch[k] = *term;
+    for (int k = 0; k < kBatch; ++k) batch[k] = term[k * pitch];
     JB_UNROLL
     for (int k = 0; k < kBatch; ++k) add(batch[k], starts >> k & 1);
   }
   JB_NO_UNROLL
-  for (uint32_t starts = segments.map.starts_after(slot); slot < walker.end; ++slot, starts >>= 1) {
+  for (uint32_t starts = map.starts_after(slot); slot < closed; ++slot, starts >>= 1) {
     add(*term, starts & 1);
-    term += features;
   }
-  const Pack<Sum, 1> carried = walker.carry(segments.map, segments.map.rank_at(walker.end), open);
-  if (next_sum != first_sum) *first_sum += carried[0];
-  if (walker.is_last()) *next_sum = open[0];
   __syncthreads();
 
-  if (walker.group < 2 && walker.group < count) {
-    const int rank = walker.group == 0 ? 0 : count - 1;
-    Sum* partial = segments.partial_sums<Sum>(plan, share, rank, rank == count - 1);
-    if (partial) partial[walker.lane] = sums[rank * features + walker.lane];
-  }
-  T* result = first_result<T>(plan, share) + walker.lane;
-  const int groups = plan.by_groups.divisor, end = walker.group < groups ? segments.end_slice : 0;
-  for (int slice = segments.first_slice + walker.group; slice < end; slice += groups) {
-    const int rank = segments.rank_of_slice[slice];
-    const Sum sum = rank == SlotMap::kNoRank ? 0 : sums[rank * features + walker.lane];
-    result[slice * features] = from_accumulator<T>(sum);
+  T* result = first_result<T>(plan, share) + feature;
+  const int groups = kOneFeature ? kThreads : walker.groups;
+  const int end = walker.group < groups && has_feature ? crossings.end_slice() : 0;
+#pragma unroll 4
+  for (int slice = crossings.first_slice() + walker.group; slice < end; slice += groups) {
+    const int last = map.last_slot(slice);
+    result[kOneFeature ? slice : slice * plan.features] =
+        last == SlotMap::kNone ? T{} : terms[last * pitch];
   }
 }
 
-// For slices wide enough that a group's own loads and stores are coalesced.
-template <class T, int kSize>
-__global__ void __launch_bounds__(kThreads, 4)
-    sum_wide_slices(const __grid_constant__ SumSegmentsPlan plan) {
+// For slices of whole, aligned vectors, wide enough that a group's own accesses are coalesced.
+template <class T>
+__global__ void __launch_bounds__(kThreads, 6)
+    sum_wide_slices(const __grid_constant__ SumSegmentsPlan plan, int items_offset) {
+  constexpr int kSize = segment_vector_size(sizeof(T));
   using Sum = Accumulator<T>;
   using Sums = Pack<Sum, kSize>;
   using Terms = Pack<T, kSize>;
-  __shared__ Segments segments;
-  __shared__ uint16_t item_of_rank[SlotMap::kMaxItems];
   uint32_t number = blockIdx.x;
   const uint32_t part = plan.num_parts.take_digit(number);
   const Share share = find_share(plan.partition, number);
-  const Walker walker(plan, share);
-  segments.build(plan, share, part == 0, [&](uint32_t item, int rank) {
-    if (rank != SlotMap::kNoRank) item_of_rank[rank] = item;
-  });
+  const Crossings crossings(plan, share, part);
+  if (share.is_idle()) return crossings.record();
+  const SlotMap map(plan.partition, share);
+  finish_spans();
+  map.build();
+  crossings.record();
+  map.rank_segments();
+  uint16_t* items = reinterpret_cast<uint16_t*>(dynamic_shared() + items_offset);
+  map.for_each_segment([&](int rank, uint32_t item) { items[rank] = item; });
   __syncthreads();
 
-  const int64_t feature = (int64_t{part} * plan.lanes + walker.lane) * kSize;
-  const int groups = plan.by_groups.divisor;
-  const bool is_active = feature < plan.features && walker.group < groups;
+  // Lanes past the last feature repeat it, which needs no branch and writes the same values again.
+  const Walker walker(plan, share, 0);
+  const int64_t feature =
+      least((int64_t{part} * plan.lanes + walker.lane) * kSize, plan.features - kSize);
   T* const result = first_result<T>(plan, share) + feature;
   const auto write = [&](int rank, const Sums& sums) {
-    const uint32_t item = item_of_rank[rank];
-    if (!(item & SlotMap::kPadding)) store(result + item * plan.features, rounded<T>(sums));
+    const uint32_t item = items[rank];
+    if (item < SlotMap::kPadding) store_global(result + item * plan.features, rounded<T>(sums));
   };
-
-  const int first_rank = segments.map.rank_at(walker.first);
+  // The first segment has to wait for the earlier stretches' part of it.
+  __shared__ Sums first_sums[kThreads];
+  const int first_rank = map.rank_at(walker.first);
   int rank = first_rank;
-  Sums first_sums = {}, open = {};
+  Sums open = {};
+
+  constexpr int kBatch = 8;
   const T* term = first_term<T>(plan, share) + walker.first * plan.features + feature;
-  constexpr int kBatch = least<int>(64 / sizeof(Terms), 16);
   JB_NO_UNROLL
-  for (int slot = walker.first; is_active && slot < walker.end; slot += kBatch) {
+  for (int slot = walker.first; slot < walker.end; slot += kBatch) {
     const int left = least(walker.end - slot, kBatch);
     Bits<sizeof(Terms)> batch[kBatch] = {};
     JB_UNROLL
     for (int k = 0; k < kBatch; ++k, term += plan.features) {
       if (k < left) batch[k] = load<Bits<sizeof(Terms)>>(term);
     }
-    const uint32_t starts = segments.map.starts_after(slot) & ((1u << left) - 1);
+    const uint32_t starts = map.starts_after(slot) & ((1u << left) - 1);
     JB_UNROLL
     for (int k = 0; k < kBatch; ++k) {
       add_into(open, bit_cast<Terms>(batch[k]));
       if (!(starts >> k & 1)) continue;
       if (rank == first_rank) {
-        first_sums = open;
+        first_sums[thread_index()] = open;
       } else {
         write(rank, open);
       }
@@ -235,93 +217,42 @@ __global__ void __launch_bounds__(kThreads, 4)
       open = {};
     }
   }
-  add_into(first_sums, walker.carry(segments.map, segments.map.rank_at(walker.end), open));
-  if (!is_active) return;
 
-  const auto finish = [&](int rank, const Sums& sums, bool is_last) {
-    Sum* partial = segments.partial_sums<Sum>(plan, share, rank, is_last);
+  Sums carried = walker.carry(open, rank != first_rank);
+  const auto finish = [&](Sum* partial, int rank, const Sums& sums) {
     if (!partial) return write(rank, sums);
     JB_UNROLL
     for (int i = 0; i < kSize; ++i) partial[feature + i] = sums[i];
   };
-  if (rank != first_rank) finish(first_rank, first_sums, false);
-  if (walker.is_last()) finish(rank, open, true);
-  for (int slice = segments.first_slice + walker.group; slice < segments.end_slice;
-       slice += groups) {
-    if (segments.rank_of_slice[slice] == SlotMap::kNoRank)
-      store(result + slice * plan.features, Terms{});
+  if (rank != first_rank) {
+    add_into(carried, first_sums[thread_index()]);
+    const bool is_inherited = walker.first < crossings.inherited();
+    finish(is_inherited ? crossings.inherited_sums<Sum>() : nullptr, first_rank, carried);
   }
-}
-
-// Completes the runs that cross from piece to piece. Each level of a block takes one boundary.
-template <class T>
-__global__ void __launch_bounds__(kThreads)
-    sum_crossings(const __grid_constant__ SumSegmentsPlan plan, Lanes lanes, Divider num_parts,
-                  Divider boundaries_per_row) {
-  using Sum = Accumulator<T>;
-  // A run over more pieces than this is added by the whole block.
-  constexpr int kMaxPiecesAlone = 32;
-  __shared__ uint8_t long_levels[kThreads];
-  __shared__ int num_long;
-
-  uint32_t number = blockIdx.x;
-  const int64_t feature = (int64_t{num_parts.take_digit(number)} << lanes.shift) + lanes.lane();
-  const bool has_feature = feature < plan.features;
-  const uint32_t first_boundary = number * lanes.depth();
-  const auto add_after = [&](uint32_t boundary, int pieces, int first, int step) {
-    const Sum* after = reinterpret_cast<const Sum*>(plan.sums_after) + boundary * plan.features;
-    return has_feature ? sum_column(after + feature, plan.features, first, pieces, step) : 0;
-  };
-  const auto before = [&](uint32_t boundary) {
-    return reinterpret_cast<const Sum*>(plan.sums_before)[boundary * plan.features + feature];
-  };
-  const auto result = [&](uint32_t boundary, int run) -> T& {
-    const int64_t slice = int64_t{boundaries_per_row.divide(boundary)} * plan.partition.runs + run;
-    return reinterpret_cast<T*>(plan.result)[slice * plan.features + feature];
-  };
-
-  if (thread_index() == 0) num_long = 0;
-  const uint32_t own = first_boundary + lanes.level();
-  const Crossing crossing = own < plan.num_boundaries ? plan.crossings[own] : Crossing{};
-  const bool is_long = crossing.pieces > kMaxPiecesAlone;
-  if (has_feature && crossing.pieces > 0 && !is_long) {
-    result(own, crossing.run) =
-        from_accumulator<T>(before(own) + add_after(own, crossing.pieces, 0, 1));
-  }
-  if (!__syncthreads_or(is_long)) return;
-
-  if (is_long && lanes.lane() == 0) long_levels[atomicAdd(&num_long, 1)] = lanes.level();
-  __syncthreads();
-  for (int i = 0; i < num_long; ++i) {
-    const uint32_t boundary = first_boundary + long_levels[i];
-    const auto [run, pieces] = plan.crossings[boundary];
-    Pack<Sum, 1> sum = {add_after(boundary, pieces, lanes.level(), lanes.depth())};
-    lanes.add_levels(sum);
-    if (has_feature && lanes.level() == 0) {
-      result(boundary, run) = from_accumulator<T>(before(boundary) + sum[0]);
-    }
-    __syncthreads();
+  if (walker.is_last()) finish(crossings.last_sums<Sum>(), rank, open);
+  const int end = walker.group < walker.groups ? crossings.end_slice() : 0;
+  JB_NO_UNROLL
+  for (int slice = crossings.first_slice() + walker.group; slice < end; slice += walker.groups) {
+    if (map.last_slot(slice) == SlotMap::kNone)
+      store_global(result + slice * plan.features, Terms{});
   }
 }
 
 template <class T>
 void launch_sums(const SumSegmentsPlan& plan, cudaStream_t stream) {
   const Partition& partition = plan.partition;
+  const int map_bytes = SlotMap::shared_bytes(partition);
   if (plan.staged) {
-    const int terms = stage_bytes(partition.max_slots() * plan.lanes * sizeof(T));
-    const int sums = partition.max_segments() * plan.lanes * sizeof(Accumulator<T>);
-    launch(sum_staged_slices<T>, plan.num_blocks, terms + sums, stream, plan, terms);
+    launch<kThreads>(plan.features == 1 ? sum_staged_slices<T, true> : sum_staged_slices<T, false>,
+                     plan.num_blocks,
+                     map_bytes + stage_bytes(partition.max_slots() * plan.stage_pitch), stream,
+                     plan, map_bytes);
   } else {
-    constexpr int kSize = segment_vector_size(sizeof(T));
-    launch(plan.vector_size == 1 ? sum_wide_slices<T, 1> : sum_wide_slices<T, kSize>,
-           plan.num_blocks, 0, stream, plan);
+    launch<kThreads>(sum_wide_slices<T>, plan.num_blocks,
+                     map_bytes + partition.max_segments() * sizeof(uint16_t), stream, plan,
+                     map_bytes);
   }
-
-  // More lanes would leave too few levels for a long run.
-  const Lanes lanes = Lanes::at_least(least(plan.features, 16));
-  const int64_t parts = ceil_div(plan.features, lanes.count());
-  launch(sum_crossings<T>, ceil_div(plan.num_boundaries, lanes.depth()) * parts, 0, stream, plan,
-         lanes, Divider(parts), Divider(partition.num_pieces - 1));
+  launch_crossings<T>(plan, stream);
 }
 
 }  // namespace

@@ -9,8 +9,22 @@ namespace baracuda::cuda {
 
 template <class T, int kSize>
 JB_DEVICE void add_into(Pack<Accumulator<T>, kSize>& sums, const Pack<T, kSize>& terms) {
-  JB_UNROLL
-  for (int i = 0; i < kSize; ++i) sums[i] += to_accumulator(terms[i]);
+#ifdef __CUDA_ARCH__
+  if constexpr (Narrow<T> && sizeof(T) == 1 && kSize % 2 == 0) {
+    const auto pairs = bit_cast<Pack<uint16_t, kSize / 2>>(terms);
+    JB_UNROLL
+    for (int i = 0; i < kSize / 2; ++i) {
+      constexpr auto kFormat = T::kHasInfinity ? __NV_E5M2 : __NV_E4M3;
+      const float2 pair = __half22float2(__nv_cvt_fp8x2_to_halfraw2(pairs[i], kFormat));
+      sums[2 * i] += pair.x;
+      sums[2 * i + 1] += pair.y;
+    }
+  } else
+#endif
+  {
+    JB_UNROLL
+    for (int i = 0; i < kSize; ++i) sums[i] += to_accumulator(terms[i]);
+  }
 }
 
 template <class T, int kSize>
@@ -21,9 +35,27 @@ JB_DEVICE Pack<T, kSize> rounded(const Pack<Accumulator<T>, kSize>& sums) {
   return result;
 }
 
+// The sum of `count` terms that lie `stride` apart.
+template <int kBatch, class Sum>
+JB_DEVICE Sum sum_column(const Sum* term, int64_t stride, int count) {
+  Sum sum = 0;
+  JB_NO_UNROLL
+  for (; count > 0; count -= kBatch) {
+    Sum batch[kBatch];
+    JB_UNROLL
+    for (int k = 0; k < kBatch; ++k, term += stride) batch[k] = k < count ? *term : 0;
+    JB_UNROLL
+    for (const Sum each : batch) sum += each;
+  }
+  return sum;
+}
+
 // A block seen as a grid: a power of two of lanes that make different sums, each of them shared
 // by `depth` threads.
+template <int kThreads>
 struct Lanes {
+  static constexpr int kLogThreads = std::countr_zero(unsigned{kThreads});
+
   int shift;
 
   // The fewest lanes that are at least `count`, or the whole block.
@@ -37,6 +69,13 @@ struct Lanes {
   JB_INLINE int depth() const { return kThreads >> shift; }
   JB_DEVICE int lane() const { return thread_index() & (count() - 1); }
   JB_DEVICE int level() const { return thread_index() >> shift; }
+
+  // This level's part of the sum of `count` terms that lie `stride` apart.
+  template <class Sum>
+  JB_DEVICE Sum sum_level(const Sum* terms, int64_t stride, int count) const {
+    const int own = (count - level() + depth() - 1) >> (kLogThreads - shift);
+    return sum_column<8>(terms + level() * stride, depth() * stride, own);
+  }
 
   // Leaves each lane's totals with its thread at level 0. A second call needs a barrier first.
   template <class Sum, int kSize>
@@ -58,22 +97,5 @@ struct Lanes {
     }
   }
 };
-
-// The sum of `terms[i * stride]` for every `step`th `i` from `first` up to `end`.
-template <class Sum>
-JB_DEVICE Sum sum_column(const Sum* terms, int64_t stride, int first, int end, int step) {
-  constexpr int kBatch = 8;
-  Sum sum = 0;
-  for (int i = first; i < end; i += kBatch * step) {
-    Sum batch[kBatch];
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      batch[k] = i + k * step < end ? terms[(i + k * step) * stride] : 0;
-    }
-    JB_UNROLL
-    for (const Sum term : batch) sum += term;
-  }
-  return sum;
-}
 
 }  // namespace baracuda::cuda

@@ -29,6 +29,16 @@ JB_DEVICE void store(void* to, const T& value) {
   *static_cast<Bits<sizeof(T)>*>(to) = bit_cast<Bits<sizeof(T)>>(value);
 }
 
+// The compiler sometimes splits a plain store of a computed vector, which halves its speed.
+template <class T>
+JB_DEVICE void store_global(void* to, const T& value) {
+  if constexpr (sizeof(T) == kVectorBytes) {
+    __stwb(static_cast<uint4*>(to), bit_cast<uint4>(value));
+  } else {
+    __stwb(static_cast<Bits<sizeof(T)>*>(to), bit_cast<Bits<sizeof(T)>>(value));
+  }
+}
+
 // The 16 bytes that start `shift` bytes into `low` and go on in `high`.
 JB_DEVICE Vector shift_down(const Vector& low, const Vector& high, int shift) {
   uint32_t words[8];
@@ -42,6 +52,11 @@ JB_DEVICE Vector shift_down(const Vector& low, const Vector& high, int shift) {
   JB_UNROLL
   for (int i = 0; i < 4; ++i) result.word[i] = __funnelshift_r(words[i], words[i + 1], 8 * shift);
   return result;
+}
+
+// The vector that starts `shift` bytes after an aligned address. It reads two.
+JB_DEVICE Vector load_shifted(const std::byte* aligned, int shift) {
+  return shift_down(load<Vector>(aligned), load<Vector>(aligned + kVectorBytes), shift);
 }
 
 // The first `bytes` of `first`, and the rest of `second`.
@@ -68,8 +83,8 @@ struct Input {
   const std::byte* data;
   int64_t bytes;
 
-  JB_DEVICE bool holds_vectors(const std::byte* from, int count) const {
-    return from >= data && from + count * kVectorBytes <= data + bytes;
+  JB_DEVICE bool holds(const std::byte* from, int64_t size) const {
+    return from >= data && from + size <= data + bytes;
   }
 
   // The 16 bytes at any address, with zeros for those outside.
@@ -82,14 +97,6 @@ struct Input {
       low = low << 8 | (inside ? static_cast<uint64_t>(from[i]) : 0);
     }
     return bit_cast<Vector>(Pack<uint64_t, 2>{{low, high}});
-  }
-
-  // Like `gather_bytes`, and fast for all but the vectors at the ends.
-  JB_DEVICE Vector read(const std::byte* from) const {
-    const int shift = phase_of(from);
-    const std::byte* aligned = from - shift;
-    if (!holds_vectors(aligned, 2)) return gather_bytes(*this, from);
-    return shift_down(load<Vector>(aligned), load<Vector>(aligned + kVectorBytes), shift);
   }
 };
 

@@ -1,0 +1,85 @@
+// Adds up the repeated axes inside a tile that is in shared memory.
+
+#pragma once
+
+#include "cuda/sums.cuh"
+
+namespace baracuda::cuda {
+
+template <int kThreads>
+class Fold {
+  // Results for each thread, which share the work of finding the next term.
+  static constexpr int kAtOnce = 4;
+
+ public:
+  // It keeps a table of where the terms are at `table_offset` in the dynamic shared memory.
+  Fold(const SumCopiesPlan& plan, int copies, int table_offset)
+      : lanes_(Lanes<kThreads>::at_least(ceil_div(plan.tiling.max_small, kAtOnce))),
+        table_offset_(table_offset),
+        terms_(plan.num_terms * copies),
+        row_length_(plan.row_length) {
+    // Rows an even number of terms apart would meet on a few banks, so each starts on another term.
+    if (plan.row_stride / plan.row_length % 2 == 0) rotation_ = most(kWarpSize >> lanes_.shift, 1);
+  }
+
+  int shared_end() const { return table_offset_ + terms_.divisor * sizeof(uint16_t); }
+
+  // Has `kTeam` threads enter a copy of the tile, which starts at `tile` in the dynamic shared
+  // memory. A barrier has to come between this and `apply`.
+  template <int kTeam, class Term>
+  JB_DEVICE void enter(const SumCopiesPlan& plan, int copy, const Term* tile) const {
+    const int start = static_cast<int>(reinterpret_cast<const std::byte*>(tile) - dynamic_shared());
+    JB_NO_UNROLL
+    for (int j = threadIdx.x % kTeam; j < plan.num_terms; j += kTeam) {
+      table()[copy * plan.num_terms + j] = start + plan.next_term(j) * sizeof(Term);
+    }
+  }
+
+  // Calls `write(i, sum)` for each of the tile's `size` results.
+  template <class Term, class Write>
+  JB_DEVICE void apply(const SumCopiesPlan& plan, int size, Write write) const {
+    const uint32_t terms = terms_.divisor;
+    uint32_t rotated = lanes_.level() + row_length_.divide(lanes_.lane()) * rotation_;
+    rotated = terms_.take_digit(rotated);
+    // A warp's results are consecutive, so that the last pass occupies few warps.
+    const int step = least(lanes_.count(), kWarpSize), within = lanes_.lane() & (step - 1);
+    int first = (lanes_.lane() - within) * kAtOnce + within;
+
+    do {
+      uint32_t offsets[kAtOnce];
+      plan.first_term.apply(first, [&](int i) { return i * step; }, 0, offsets);
+      JB_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) offsets[i] = first + i * step < size ? offsets[i] : 0;
+
+      Pack<Accumulator<Term>, kAtOnce> sums = {};
+      uint32_t j = rotated;
+#pragma unroll 2
+      for (uint32_t done = lanes_.level(); done < terms; done += lanes_.depth()) {
+        const Term* next = reinterpret_cast<const Term*>(dynamic_shared() + table()[j]);
+        JB_UNROLL
+        for (int i = 0; i < kAtOnce; ++i) sums[i] += to_accumulator(next[offsets[i]]);
+        j += lanes_.depth();
+        j = least(j, j - terms);
+      }
+      lanes_.add_levels(sums);
+      if (lanes_.level() > 0) return;
+      JB_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (first + i * step < size) write(first + i * step, sums[i]);
+      }
+      first += kAtOnce * kThreads;
+    } while (first < size);
+  }
+
+ private:
+  JB_DEVICE uint16_t* table() const {
+    return reinterpret_cast<uint16_t*>(dynamic_shared() + table_offset_);
+  }
+
+  Lanes<kThreads> lanes_;
+  int table_offset_;
+  Divider terms_, row_length_;
+  int rotation_ = 0;
+};
+
+}  // namespace baracuda::cuda
