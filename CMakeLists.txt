@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.25.2)
 project(jax_baracuda VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES CXX)
 
 set(JAX_BARACUDA_CUDA AUTO CACHE STRING "Build the CUDA kernels: ON, OFF, or AUTO if nvcc is found")
