@@ -27,13 +27,14 @@ constexpr int64_t kDirectBytes = 64 * 1024;
 constexpr int64_t kMaxStagedBytes = 48 * 1024;
 // Wider parts would leave a piece too few slots for what its partial sums cost.
 constexpr int64_t kMaxStagedLanes = 64, kMaxStagedPartBytes = 256;
-constexpr int64_t kMaxDirectLanes = 32;
+constexpr int64_t kMaxDirectLanes = 16;
 
-// Where a row needs several chunks, most of them are made to fit in one piece.
+// Where a row has several chunks, most of them are made to fit in one piece. A single chunk needs
+// no table, which is worth scanning it again for each of a few pieces.
 void cut_for_cuda(Partition& partition, int64_t max_runs, int64_t max_slots) {
   const int64_t fitting = max_slots * 7 / 8 * partition.runs / most(partition.size, 1);
-  partition.cut_counts(
-      partition.runs <= max_runs ? max_runs : std::clamp(fitting, kMinCudaChunkRuns, max_runs));
+  const int64_t runs = std::clamp(fitting, kMinCudaChunkRuns, max_runs);
+  partition.cut_counts(partition.runs <= 2 * runs ? max_runs : runs);
   partition.cut_slots(max_slots, kMaxShareRows);
 }
 
@@ -85,7 +86,7 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
 
   // The table comes first, and has at most this much.
   const int64_t table_bytes =
-      partition.runs <= kMaxChunkRuns ? 0 : 4 * (partition.runs / kMinCudaChunkRuns + 3);
+      partition.runs <= kMinCudaChunkRuns ? 0 : 4 * (partition.runs / kMinCudaChunkRuns + 3);
   const int64_t boundary_bytes = 2 * sum_bytes + int64_t{sizeof(Crossing)};
   const int64_t room = most(workspace.size() / partition.rows - table_bytes, 0);
   const int64_t min_slots = ceil_div<int64_t>(partition.size, 1 + room / boundary_bytes);
@@ -103,7 +104,9 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
     const int64_t pitch =
         round_up(plan.lanes * width + kVectorBytes - 1, kVectorBytes) + slice_bytes % kVectorBytes;
     plan.stage_pitch = static_cast<int>(is_whole ? slice_bytes : pitch);
-    slots = kStagedBytes / plan.stage_pitch;
+    // Short runs leave a chunk few slots, and a smaller stage leaves room for more blocks.
+    const int64_t chunk_slots = int64_t{partition.size} * kMaxChunkRuns / most(partition.runs, 1);
+    slots = least(kStagedBytes / plan.stage_pitch, most(chunk_slots * 3 / 2, kMaxChunkRuns));
     max_slots = least(kMaxStagedBytes / plan.stage_pitch, max_slots);
   } else {
     plan.lanes = lanes_for(plan.features / vector_size, kMaxDirectLanes);

@@ -64,7 +64,7 @@ Planned<RearrangePlan> plan_rearrange(const Call& call, std::vector<Axis> axes) 
 
   const bool is_cheap = call.on_cuda() && (plan.map.is_identity() ||
                                            (plan.unit_bytes >= 4 && tiled.inner.size() <= 2));
-  plan.mostly_writes = is_cheap && plan.tiling.num_copies > 1;
+  plan.mostly_writes = is_cheap && plan.tiling.num_copies > (plan.map.is_identity() ? 1 : 4);
   const int64_t group_bytes =
       std::clamp(result.bytes() / kMinTiles, tile_bytes, is_cheap ? kGroupBytes : 2 * kGroupBytes);
   const int64_t group_size = group_bytes / (plan.tiling.max_big * plan.unit_bytes);

@@ -35,7 +35,9 @@ void plan_fold(std::span<const Axis> inner, SumCopiesPlan& plan) {
 
 // Accumulators do not pay for a tile that has few copies and has to be folded anyway.
 bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan& plan) {
-  constexpr int64_t kTileBytes = 16 * 1024, kAllCopiesBytes = 32 * 1024, kMaxCopies = 12;
+  constexpr int64_t kTileBytes = 16 * 1024, kAllCopiesBytes = 42 * 1024, kMaxCopies = 24;
+  // A block lists where the terms are, beside the copies.
+  constexpr int64_t kMaxTerms = 4096;
   const auto tile = [&](int64_t bytes) {
     return make_tiling(axes, static_cast<int>(bytes / width_of(plan.dtype)),
                        call.needs_wide_index());
@@ -44,8 +46,9 @@ bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan
   if (copies > kMaxCopies) return false;
   const TiledAxes tiled = tile(least(kTileBytes, kAllCopiesBytes / copies));
   const Tiling& tiling = tiled.tiling;
+  const int terms = tiling.max_big / tiling.max_small;
   const bool folds_alike =
-      tiling.max_big > tiling.max_small && tiling.cut_kind != AxisKind::kRepeated;
+      terms > 1 && terms * copies <= kMaxTerms && tiling.cut_kind != AxisKind::kRepeated;
   if (tiling.num_copies != copies || (copies > 1 && !folds_alike)) return false;
 
   plan.only_folds = true;

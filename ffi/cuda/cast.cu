@@ -1,8 +1,8 @@
 // cast on CUDA.
 //
 // Each access moves a whole vector of the wider type and as many elements of the narrower, so
-// both arrays are coalesced. The last block takes what is left an element at a time, and an odd
-// length costs nothing.
+// both arrays are coalesced. A few more blocks take what is left, an element for each thread, so
+// an odd length costs nothing.
 
 #include "cuda/vectors.cuh"
 
@@ -22,16 +22,14 @@ struct CastShape {
 template <class From, class To>
 __global__ void __launch_bounds__(kThreads)
     convert(const Converter<From, To> converter, const From* source, To* result, int64_t size,
-            bool vectorised) {
+            uint32_t vector_blocks) {
   using Shape = CastShape<From, To>;
-  const int64_t start = int64_t{blockIdx.x} * Shape::kBlockElements;
+  const int64_t start = int64_t{least(blockIdx.x, vector_blocks)} * Shape::kBlockElements;
   source += start;
   result += start;
-
-  if (!vectorised || size - start < Shape::kBlockElements) {
-    const int count = static_cast<int>(least(size - start, Shape::kBlockElements));
-    JB_NO_UNROLL
-    for (int i = thread_index(); i < count; i += kThreads) result[i] = converter(source[i]);
+  if (blockIdx.x >= vector_blocks) {
+    const int64_t i = int64_t{blockIdx.x - vector_blocks} * kThreads + thread_index();
+    if (i < size - start) result[i] = converter(source[i]);
     return;
   }
 
@@ -52,8 +50,10 @@ __global__ void __launch_bounds__(kThreads)
 
 void run(const CastPlan& plan, cudaStream_t stream) {
   visit_cast(plan, [&]<class From, class To>(auto converter, const From* source, To* result) {
-    launch<kThreads>(convert<From, To>, ceil_div(plan.size, CastShape<From, To>::kBlockElements), 0,
-                     stream, converter, source, result, plan.size, plan.vectorised);
+    constexpr int kElements = CastShape<From, To>::kBlockElements;
+    const int64_t whole = plan.vectorised ? plan.size / kElements : 0;
+    launch<kThreads>(convert<From, To>, whole + ceil_div(plan.size - whole * kElements, kThreads),
+                     0, stream, converter, source, result, plan.size, whole);
   });
 }
 

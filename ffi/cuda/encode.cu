@@ -55,7 +55,7 @@ JB_DEVICE void prefetch_tile(const EncodePlan& plan, uint32_t tile) {
 }
 
 template <class Key, bool kMasked>
-__global__ void __launch_bounds__(kThreads, 6)
+__global__ void __launch_bounds__(kThreads, kMasked ? 5 : 6)
     encode_chained_tiles(const __grid_constant__ EncodePlan plan) {
   __shared__ Progress own, earlier;
   if (blockIdx.x >= plan.num_tiles) {
@@ -146,7 +146,7 @@ __global__ void __launch_bounds__(kThreads, 5)
       const int row = plan.by_length.divide(heads.position(plan.round_heads) - heads.begin());
       end = row * plan.size + least(next_round - row_ranks[row], plan.size);
     }
-#pragma unroll 2
+#pragma unroll 4
     for (; slot < end; slot += kThreads) {
       uint32_t row = slot;
       const int column = plan.by_size.take_digit(row);

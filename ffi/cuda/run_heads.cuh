@@ -38,19 +38,19 @@ class RunHeads {
     start_vectors<kThreads>(
         {plan.keys, total * int64_t{sizeof(Key)}}, reinterpret_cast<const std::byte*>(keys),
         whole_vectors(end_ * sizeof(Key)), staged(thread_index() * kVectorBytes));
-    const bool has_keys = first() < end_, has_previous = has_keys && origin + first() > 0;
-    Key previous = thread_index() == 0 && has_previous ? keys[-1] : 0;
+    const bool has_previous = thread_index() == 0 && origin > 0;
+    Key previous = has_previous ? keys[-1] : 0;
+    const uint32_t previous_valid = kMasked && has_previous ? plan.where[origin - 1] & 1 : 0;
+    if constexpr (kMasked) pack_mask(plan, origin);
 
     uint32_t forced[kWords] = {};
+    if (column == 0) for_each_row(plan, [&](int w, int bit, int) { forced[w] |= 1u << bit; });
     JB_UNROLL
     for (int w = 0; w < kWords; ++w) valid_[w] = below(end_, w) & ~below(begin_, w);
-    if constexpr (kMasked) {
-      if (has_keys) read_mask(plan, origin + first(), has_previous, forced);
-    }
-    if (column == 0) for_each_row(plan, [&](int w, int bit, int) { forced[w] |= 1u << bit; });
     finish_spans();
 
-    if (has_keys) {
+    if (first() < end_) {
+      if constexpr (kMasked) apply_mask(previous_valid, forced);
       if (thread_index() > 0) previous = key(first() - 1);
       plan.equality.is_float ? compare<true>(plan, previous) : compare<false>(plan, previous);
     }
@@ -200,30 +200,52 @@ class RunHeads {
     }
   }
 
-  // An element after a masked one starts a run whatever its key.
-  JB_DEVICE void read_mask(const EncodePlan& plan, int64_t start, bool has_previous,
-                           uint32_t (&forced)[kWords]) {
-    constexpr int kVectors = kThreadKeys / kVectorBytes;
+  // The mask's bits pass through the list's memory, before there is a list.
+  JB_DEVICE static uint16_t* mask_bits() { return reinterpret_cast<uint16_t*>(&listed(0)); }
+
+  JB_DEVICE void pack_mask(const EncodePlan& plan, int64_t origin) const {
+    constexpr int kVectors = kThreadKeys / kVectorBytes, kBatch = least(kVectors, 4);
     const Input mask = {reinterpret_cast<const std::byte*>(plan.where), plan.rows * plan.length};
-    const std::byte* from = mask.data + start;
-    uint32_t previous = has_previous ? plan.where[start - 1] & 1 : 0;
-    Vector vectors[kVectors];
-    const bool is_plain = phase_of(from) == 0 && mask.holds(from, kThreadKeys);
-    JB_UNROLL
-    for (int i = 0; i < kVectors; ++i, from += kVectorBytes) {
-      vectors[i] = is_plain ? load<Vector>(from) : Input::gather_bytes(mask, from);
+    const std::byte* from = mask.data + origin;
+    const auto pack = [&](int i, const Vector& flags) {
+      // Two words' flags interleave in the nibbles of one, which a product then gathers.
+      uint32_t bytes[2];
+      JB_UNROLL
+      for (int k = 0; k < 2; ++k) {
+        bytes[k] = ((flags.word[2 * k] + (flags.word[2 * k + 1] << 4)) & 0x11111111) * 0x01020408;
+      }
+      mask_bits()[i] = bytes[0] >> 24 | bytes[1] >> 24 << 8;
+    };
+    if (phase_of(from) != 0 || !mask.holds(from, whole_vectors(end_))) {
+      JB_NO_UNROLL
+      for (int i = thread_index(); i * kVectorBytes < end_; i += kThreads) {
+        pack(i, Input::gather_bytes(mask, from + i * kVectorBytes));
+      }
+      return;
     }
+    JB_NO_UNROLL
+    for (int i = thread_index(); i * kVectorBytes < end_; i += kBatch * kThreads) {
+      Vector batch[kBatch] = {};
+      JB_UNROLL
+      for (int k = 0; k < kBatch; ++k) {
+        const int at = (i + k * kThreads) * kVectorBytes;
+        if (at < end_) batch[k] = load<Vector>(from + at);
+      }
+      JB_UNROLL
+      for (int k = 0; k < kBatch; ++k) pack(i + k * kThreads, batch[k]);
+    }
+  }
+
+  // An element after a masked one starts a run whatever its key.
+  JB_DEVICE void apply_mask(uint32_t previous, uint32_t (&forced)[kWords]) {
+    const uint16_t* own = mask_bits() + first() / 16;
+    if (thread_index() > 0) previous = own[-1] >> 15;
+    const auto words = load<Pack<Bits<kBits / 8>, kWords>>(own);
     JB_UNROLL
     for (int w = 0; w < kWords; ++w) {
-      uint32_t bits = 0;
-      JB_UNROLL
-      for (int i = 0; i < kBits / 4; ++i) {
-        const uint32_t flags = vectors[(w * kBits / 4 + i) / 4].word[i % 4] & 0x01010101;
-        bits |= top_bits<uint8_t>(flags << 7) << 4 * i;
-      }
-      valid_[w] &= bits;
-      forced[w] = ~(bits << 1 | previous);
-      previous = bits >> 31;
+      valid_[w] &= words[w];
+      forced[w] |= ~(words[w] << 1 | previous);
+      previous = words[w] >> (kBits - 1);
     }
   }
 

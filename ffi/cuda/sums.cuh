@@ -10,12 +10,15 @@ namespace baracuda::cuda {
 template <class T, int kSize>
 JB_DEVICE void add_into(Pack<Accumulator<T>, kSize>& sums, const Pack<T, kSize>& terms) {
 #ifdef __CUDA_ARCH__
-  if constexpr (Narrow<T> && sizeof(T) == 1 && kSize % 2 == 0) {
-    const auto pairs = bit_cast<Pack<uint16_t, kSize / 2>>(terms);
+  if constexpr (Narrow<T> && sizeof(T) == 1 && kSize % 4 == 0) {
+    const auto words = bit_cast<Pack<uint32_t, kSize / 4>>(terms);
     JB_UNROLL
     for (int i = 0; i < kSize / 2; ++i) {
-      constexpr auto kFormat = T::kHasInfinity ? __NV_E5M2 : __NV_E4M3;
-      const float2 pair = __half22float2(__nv_cvt_fp8x2_to_halfraw2(pairs[i], kFormat));
+      // An e5m2 is the upper byte of a float16.
+      const float2 pair = __half22float2(
+          T::kHasInfinity
+              ? bit_cast<__half2_raw>(__byte_perm(words[i / 2], 0, i % 2 ? 0x3424 : 0x1404))
+              : __nv_cvt_fp8x2_to_halfraw2(words[i / 2] >> i % 2 * 16, __NV_E4M3));
       sums[2 * i] += pair.x;
       sums[2 * i + 1] += pair.y;
     }
