@@ -97,10 +97,10 @@ def _solvers(entries: Sequence[Entry], torch: Any, pool: Executor) -> dict[str, 
 
     encodings = [e.case for e in entries if "CUB" in e.peers and type(e.case) is UniqueConsecutive]
     if not (encodings and on_gpu()):
-        return {"PyTorch": pytorch_peer.solve}
+        return pytorch_peer.SOLVERS
     if not (nvcc := cub_peer.find_nvcc()):
         _progress("no nvcc: skipping CUB")
-        return {"PyTorch": pytorch_peer.solve}
+        return pytorch_peer.SOLVERS
     builds = {
         element: pool.submit(cub_peer.build, nvcc, element, torch.cuda.get_device_capability())
         for element in {case.element for case in encodings}
@@ -111,7 +111,7 @@ def _solvers(entries: Sequence[Entry], torch: Any, pool: Executor) -> dict[str, 
             return None
         return cub_peer.solve(builds[case.element].result(), inputs[0])
 
-    return {"PyTorch": pytorch_peer.solve, "CUB": solve_with_cub}
+    return pytorch_peer.SOLVERS | {"CUB": solve_with_cub}
 
 
 def _device_name() -> str:
@@ -168,7 +168,9 @@ def _measure_batch(
         )
         records.append(record)
         with recording_errors(record, "native"):
-            wanted = {name: solve for name, solve in solvers.items() if name in entry.peers}
+            wanted = {
+                name: solve for name, solve in solvers.items() if name.startswith(entry.peers)
+            }
             calls += [
                 (record, *each) for each in checked_calls(case, programs, wanted, record).items()
             ]

@@ -1,6 +1,7 @@
 """The run-length operations in plain JAX, several ways each. The fastest on a case is its peer."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -78,17 +79,22 @@ def sort(x: Array) -> Array:
     return lax.sort(x, is_stable=False)
 
 
-def owners_by_scatter(counts: Array, size: int) -> Array:
+def owners_by_scatter(counts: Array, size: int, is_sorted: bool = True) -> Array:
     """The slice that each position copies, or the number of slices where it is padding."""
     ends = jnp.zeros(size, np.int32).at[counts.cumsum(dtype=np.int32)]
-    return ends.add(1, mode="drop", indices_are_sorted=True).cumsum(dtype=np.int32)
+    return ends.add(1, mode="drop", indices_are_sorted=is_sorted).cumsum(dtype=np.int32)
 
 
 def owners_by_search(counts: Array, size: int) -> Array:
     return _count_at_most(counts.cumsum(dtype=np.int32), _iota(size))
 
 
-OWNER_FINDERS = {"scatter": owners_by_scatter, "search": owners_by_search}
+# A promise of sorted indices selects another scatter, which is not always the faster.
+OWNER_FINDERS: dict[str, Callable] = {
+    "scatter": owners_by_scatter,
+    "unsorted": partial(owners_by_scatter, is_sorted=False),
+    "search": owners_by_search,
+}
 
 
 def decode(find_owners: Callable, size: int, x: Array, counts: Array) -> Array:

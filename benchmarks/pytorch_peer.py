@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -34,17 +35,22 @@ def encodes(flat: torch.Tensor, values: torch.Tensor, counts: torch.Tensor) -> b
     return runs_are_whole and torch.equal(values.repeat_interleave(counts), flat)
 
 
+def _matches(case: cases.Case, expected: list[Array], result: torch.Tensor) -> bool:
+    wanted = to_torch(expected[0])
+    if not case.rounds:
+        return torch.equal(result, wanted)
+    error = (result.reshape(wanted.shape).float() - wanted.float()).abs().sum()
+    return bool(error <= PEER_TOLERANCE * wanted.float().abs().sum())
+
+
+def _filled(counts: torch.Tensor, size: int) -> torch.Tensor:
+    """The slots that are not padding."""
+    return torch.arange(size, device=counts.device) < counts.sum(1, keepdim=True)
+
+
 def solve(case: cases.Case, inputs: tuple[Array, ...], expected: list[Array]) -> Solution | None:
     """Returns None where PyTorch has no such function."""
-    x = to_torch(inputs[0])
-
-    def matches(result: torch.Tensor) -> bool:
-        wanted = to_torch(expected[0])
-        if not case.rounds:
-            return torch.equal(result, wanted)
-        error = (result.reshape(wanted.shape).float() - wanted.float()).abs().sum()
-        return bool(error <= PEER_TOLERANCE * wanted.float().abs().sum())
-
+    x, matches = to_torch(inputs[0]), partial(_matches, case, expected)
     match case:
         case cases.Flip():
             return Solution(lambda: x.flip(case.axes), matches)
@@ -69,7 +75,7 @@ def solve(case: cases.Case, inputs: tuple[Array, ...], expected: list[Array]) ->
         case cases.RepeatInterleave() if case.layout != "padded":
             counts = to_torch(inputs[1])
             total = int(case.counts.sum())
-            filled = torch.arange(case.size, device=x.device) < counts.sum(1, keepdim=True)
+            filled = _filled(counts, case.size)
 
             def decode(x: torch.Tensor) -> torch.Tensor:
                 return x.flatten(0, 1).repeat_interleave(counts.view(-1), 0, output_size=total)
@@ -85,3 +91,21 @@ def solve(case: cases.Case, inputs: tuple[Array, ...], expected: list[Array]) ->
                 lambda: torch.autograd.grad(decoded, leaf, cotangent, retain_graph=True)[0], matches
             )
     return None
+
+
+def solve_by_segments(
+    case: cases.Case, inputs: tuple[Array, ...], expected: list[Array]
+) -> Solution | None:
+    """The gradient of `repeat_interleave` as a segmented sum, which often beats autograd's."""
+    if not isinstance(case, cases.RepeatInterleaveGrad):
+        return None
+    x, counts = map(to_torch, inputs)
+    slices = x[_filled(counts, case.size)]
+    slices = slices.view(len(slices), -1)
+    return Solution(
+        lambda: torch.segment_reduce(slices, "sum", lengths=counts.view(-1), unsafe=True),
+        partial(_matches, case, expected),
+    )
+
+
+SOLVERS = {"PyTorch": solve, "PyTorch segment_reduce": solve_by_segments}

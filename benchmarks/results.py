@@ -48,10 +48,11 @@ class Record:
     kernels: dict[str, float] = dataclasses.field(default_factory=dict)
 
     def time(self, contender: str = "native") -> float | None:
-        """A contender's time. "XLA" stands for the fastest of its variants."""
-        if contender != "XLA":
+        """A peer's time is that of its fastest form."""
+        if contender not in PEERS:
             return self.times.get(contender)
-        return min((t for name, t in self.times.items() if name.startswith("XLA")), default=None)
+        forms = [time for name, time in self.times.items() if name.startswith(contender)]
+        return min(forms, default=None)
 
     def share(self, contender: str = "native") -> float | None:
         return ratio(self.limit, self.time(contender))
