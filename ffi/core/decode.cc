@@ -101,8 +101,8 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
     const bool is_whole = plan.features <= max_lanes;
     plan.lanes = is_whole ? static_cast<int>(plan.features) : lanes_for(plan.features, max_lanes);
     // Parts are copied in whole vectors, which must not overlap.
-    const int64_t pitch =
-        round_up(plan.lanes * width + kVectorBytes - 1, kVectorBytes) + slice_bytes % kVectorBytes;
+    const int64_t apart = plan.lanes * width + kVectorBytes - width;
+    const int64_t pitch = apart + ((slice_bytes - apart) & (kVectorBytes - 1));
     plan.stage_pitch = static_cast<int>(is_whole ? slice_bytes : pitch);
     // Short runs leave a chunk few slots, and a smaller stage leaves room for more blocks.
     const int64_t chunk_slots = int64_t{partition.size} * kMaxChunkRuns / most(partition.runs, 1);

@@ -35,28 +35,36 @@ void plan_fold(std::span<const Axis> inner, SumCopiesPlan& plan) {
 
 // Accumulators do not pay for a tile that has few copies and has to be folded anyway.
 bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan& plan) {
-  constexpr int64_t kTileBytes = 16 * 1024, kAllCopiesBytes = 42 * 1024, kMaxCopies = 24;
-  // A block lists where the terms are, beside the copies.
-  constexpr int64_t kMaxTerms = 4096;
+  constexpr int64_t kTileBytes = 16 * 1024, kWantedBytes = 32 * 1024, kMaxBytes = 44 * 1024;
+  // Each copy costs a warp its set-up, and each term an entry in a table.
+  constexpr int64_t kMaxCopies = 24, kMinCopyBytes = 2560, kMaxTerms = 4096;
+  const int width = width_of(plan.dtype);
   const auto tile = [&](int64_t bytes) {
-    return make_tiling(axes, static_cast<int>(bytes / width_of(plan.dtype)),
-                       call.needs_wide_index());
+    return make_tiling(axes, static_cast<int>(bytes / width), call.needs_wide_index());
   };
-  const int64_t copies = tile(kTileBytes).tiling.num_copies;
-  if (copies > kMaxCopies) return false;
-  const TiledAxes tiled = tile(least(kTileBytes, kAllCopiesBytes / copies));
-  const Tiling& tiling = tiled.tiling;
-  const int terms = tiling.max_big / tiling.max_small;
-  const bool folds_alike =
-      terms > 1 && terms * copies <= kMaxTerms && tiling.cut_kind != AxisKind::kRepeated;
-  if (tiling.num_copies != copies || (copies > 1 && !folds_alike)) return false;
+  const Tiling widest = tile(kTileBytes).tiling;
+  const int64_t even_share =
+      std::clamp(kWantedBytes / widest.num_copies, kMinCopyBytes, kTileBytes);
+  // The last makes a copy of each step along a repeated cut axis.
+  for (const int64_t bytes : {even_share, kTileBytes, int64_t{widest.big_step} * width}) {
+    const TiledAxes tiled = tile(bytes);
+    const Tiling& tiling = tiled.tiling;
+    const int64_t copies = tiling.num_copies, terms = tiling.max_big / tiling.max_small;
+    const bool cut_repeats = tiling.cut_kind == AxisKind::kRepeated;
+    const bool are_alike = !cut_repeats || tiling.cuts.length % tiling.cuts.count.divisor == 0;
+    const int64_t all_bytes = copies * tiling.max_big * width;
+    const bool fit = copies <= kMaxCopies && copies * terms <= kMaxTerms && all_bytes <= kMaxBytes;
+    const bool pays = widest.max_big > widest.max_small && all_bytes >= kTileBytes / 2;
+    if (widest.num_copies > 1 && !(are_alike && fit && pays)) continue;
 
-  plan.only_folds = true;
-  plan.tiling = tiling;
-  plan.groups = CopyGroups(tiling.num_copies, 1);
-  plan.num_blocks = tiling.num_tiles;
-  plan_fold(tiled.inner, plan);
-  return true;
+    plan.only_folds = true;
+    plan.tiling = tiling;
+    plan.groups = CopyGroups(tiling.num_copies, 1);
+    plan.num_blocks = tiling.num_tiles;
+    plan_fold(tiled.inner, plan);
+    return true;
+  }
+  return false;
 }
 
 void plan_groups(const Call& call, std::span<const Axis> axes, int64_t workspace_bytes,

@@ -97,8 +97,7 @@ __global__ void __launch_bounds__(kThreads, kMasked ? 5 : 6)
   }
   const int kept = least(heads.count(), plan.size - before.runs);
   const int closed = heads.count() - !ends_row;
-  // Each warp writes whole cache lines.
-  const int first = (thread_index() - (before.runs & (kWarpSize - 1))) & (kThreads - 1);
+  const int first = (thread_index() - warp_skew(out.counts)) & (kThreads - 1);
   for (int round = 0; round < kept; round += plan.round_heads) {
     if (round > 0) {
       __syncthreads();

@@ -35,15 +35,16 @@ class Fold {
     }
   }
 
-  // Calls `write(i, sum)` for each of the tile's `size` results.
-  template <class Term, class Write>
-  JB_DEVICE void apply(const SumCopiesPlan& plan, int size, Write write) const {
+  // Writes the tile's `size` sums, rounded if `Result` is not their own type.
+  template <class Term, class Result>
+  JB_DEVICE void apply(const SumCopiesPlan& plan, Result* result, uint32_t size) const {
     const uint32_t terms = terms_.divisor;
     uint32_t rotated = lanes_.level() + row_length_.divide(lanes_.lane()) * rotation_;
     rotated = terms_.take_digit(rotated);
     // A warp's results are consecutive, so that the last pass occupies few warps.
     const int step = least(lanes_.count(), kWarpSize), within = lanes_.lane() & (step - 1);
     int first = (lanes_.lane() - within) * kAtOnce + within;
+    if (lanes_.depth() == 1) first -= warp_skew(result);
 
     do {
       uint32_t offsets[kAtOnce];
@@ -65,10 +66,10 @@ class Fold {
       if (lanes_.level() > 0) return;
       JB_UNROLL
       for (int i = 0; i < kAtOnce; ++i) {
-        if (first + i * step < size) write(first + i * step, sums[i]);
+        if (first + i * step < size) result[first + i * step] = from_accumulator<Result>(sums[i]);
       }
       first += kAtOnce * kThreads;
-    } while (first < size);
+    } while (first < static_cast<int>(size));
   }
 
  private:

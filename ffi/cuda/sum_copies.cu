@@ -41,8 +41,7 @@ __global__ void __launch_bounds__(kFoldThreads)
   }
   finish_spans();
   T* result = reinterpret_cast<T*>(plan.result) + tile.small.start;
-  fold.apply<T>(plan, tile.small.size,
-                [&](int i, Accumulator<T> sum) { result[i] = from_accumulator<T>(sum); });
+  fold.apply<T>(plan, result, tile.small.size);
 }
 
 // A thread's part of the sum of a tile's copies.
@@ -162,14 +161,12 @@ __global__ void __launch_bounds__(kThreads, 4)
   sums.write(reinterpret_cast<Sum*>(shared), tile.big.size);
   fold.enter<kThreads>(plan, 0, reinterpret_cast<const Sum*>(shared));
   __syncthreads();
-  const auto fold_into = [&](auto write) { fold.apply<Sum>(plan, tile.small.size, write); };
-  if (!plan.partials)
-    return fold_into([&](int i, Sum sum) { result[i] = from_accumulator<T>(sum); });
+  if (!plan.partials) return fold.apply<Sum>(plan, result, tile.small.size);
   Sum* partials =
       reinterpret_cast<Sum*>(plan.partials) + group * plan.result_size + tile.small.start;
   if (plan.num_terms == 1)
     return store_span<kThreads>(partials, shared, tile.small.size * sizeof(Sum));
-  fold_into([&](int i, Sum sum) { partials[i] = sum; });
+  fold.apply<Sum>(plan, partials, tile.small.size);
 }
 
 template <class T>

@@ -148,8 +148,11 @@ __global__ void __launch_bounds__(kThreads)
   T* result = first_result<T>(plan, share) + feature;
   const int groups = kOneFeature ? kThreads : walker.groups;
   const int end = walker.group < groups && has_feature ? crossings.end_slice() : 0;
+  const int first = crossings.first_slice();
+  const int place =
+      kOneFeature ? (walker.group - warp_skew(result + first)) & (kThreads - 1) : walker.group;
 #pragma unroll 4
-  for (int slice = crossings.first_slice() + walker.group; slice < end; slice += groups) {
+  for (int slice = first + place; slice < end; slice += groups) {
     const int last = map.last_slot(slice);
     result[kOneFeature ? slice : slice * plan.features] =
         last == SlotMap::kNone ? T{} : terms[last * pitch];

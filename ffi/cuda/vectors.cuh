@@ -39,6 +39,12 @@ JB_DEVICE void store_global(void* to, const T& value) {
   }
 }
 
+// How far back to start so that a warp, with an element for each thread, writes whole sectors.
+template <class T>
+JB_DEVICE int warp_skew(const T* first) {
+  return reinterpret_cast<uintptr_t>(first) / sizeof(T) % kWarpSize;
+}
+
 // The 16 bytes that start `shift` bytes into `low` and go on in `high`.
 JB_DEVICE Vector shift_down(const Vector& low, const Vector& high, int shift) {
   uint32_t words[8];
