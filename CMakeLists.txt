@@ -54,7 +54,7 @@ file(GLOB cpu_sources CONFIGURE_DEPENDS ffi/cpu/*.cc)
 add_extension(_cpu ffi/xla/cpu_module.cc ${cpu_sources})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_extension(_cpu_avx2 ffi/xla/cpu_module.cc ${cpu_sources})
-  target_compile_options(_cpu_avx2 PRIVATE -mavx2 -mbmi -mbmi2 -mpopcnt)
+  target_compile_options(_cpu_avx2 PRIVATE -mavx2 -mbmi -mbmi2 -mf16c -mpopcnt)
 endif()
 
 include(ffi/cuda/toolchain.cmake)

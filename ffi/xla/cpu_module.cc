@@ -8,6 +8,10 @@
 #include "cpu/kernels.h"
 #include "xla/bindings.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace baracuda {
 namespace {
 
@@ -60,7 +64,10 @@ struct CpuBackend {
 // Whether `_cpu_avx2` can run: these are the features that CMakeLists.txt turns on for it.
 bool processor_has_avx2() {
 #ifdef __x86_64__
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+  // Older Clangs do not know F16C by name.
+  unsigned eax, ebx, ecx, edx;
+  const bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+  return has_f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
          __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
 #else
   return false;
