@@ -1,4 +1,5 @@
-// repeat's gradient on the CPU: a tile's copies are added in a buffer that stays in the cache.
+// repeat's gradient on the CPU: a tile's copies are read a few at a time, side by side, and added
+// in a buffer that stays in the cache.
 
 #include "cpu/kernels.h"
 #include "cpu/sums.h"
@@ -67,9 +68,14 @@ void sum_block(const SumCopiesPlan& plan, const Fold& fold, uint32_t block) {
   } else {
     std::fill_n(added, tile.big.size, 0);
     const uint32_t end = least((group + 1) * plan.groups.size, plan.tiling.num_copies);
-    for (uint32_t number = group * plan.groups.size; number < end; ++number) {
-      const Stretch copy = plan.tiling.copy(tile, number);
-      add_into(added, source + copy.start, copy.size);
+    for (uint32_t number = group * plan.groups.size; number < end;) {
+      std::span<const T> copies[kStreams];
+      size_t count = 0;
+      for (; count < kStreams && number < end; ++count, ++number) {
+        const Stretch copy = plan.tiling.copy(tile, number);
+        copies[count] = std::span(source + copy.start, copy.size);
+      }
+      add_streams_into<T>(added, {copies, count});
     }
     if (plan.num_terms > 1) {
       fold.apply(added, folded, tile.small.size);

@@ -7,19 +7,31 @@
 namespace baracuda::cpu {
 namespace {
 
-constexpr int kShortRun = 16;
+// A run of single elements is added this many at a time.
+constexpr int kStep = 16;
+// From this length on, the more numerous lanes of `add_slices_into` repay what adding them up
+// costs.
+constexpr int kLongRun = 2048;
 
-// Adds a short run by masking a fixed number of elements, so that its length is never a branch.
+// The last step masks the elements beyond the run, so that a short run's length is never a branch.
+// It may read up to `kStep` of them. The vectors are explicit because compilers do not find them.
 template <class T>
-JB_INLINE Accumulator<T> sum_short_run(const T* terms, int count) {
-  Accumulator<T> lanes[kShortRun];
-  for (int i = 0; i < kShortRun; ++i) {
-    const Accumulator<T> term = to_accumulator(terms[i]);
-    lanes[i] = i < count ? term : 0;
-  }
-  for (int i = 0; i < 8; ++i) lanes[i] += lanes[i + 8];
-  for (int i = 0; i < 4; ++i) lanes[i] += lanes[i + 4];
-  return Accumulator<T>{0} + ((lanes[0] + lanes[2]) + (lanes[1] + lanes[3]));
+JB_INLINE Accumulator<T> sum_run(const T* terms, int count) {
+  using Sum = Accumulator<T>;
+  using Position = std::make_signed_t<Bits<sizeof(Sum)>>;
+  typedef Sum Sums __attribute__((vector_size(4 * sizeof(Sum))));
+  typedef Position Positions __attribute__((vector_size(4 * sizeof(Sum))));
+
+  Sums sums = {};
+  do {
+    Sums fours[kStep / 4];
+    to_accumulators(terms, reinterpret_cast<Sum*>(fours), kStep);
+    const Positions left = Position{count} - Positions{0, 1, 2, 3};
+    for (Position i = 0; i < kStep / 4; ++i) fours[i] = Sums(Positions(fours[i]) & (left > 4 * i));
+    sums += (fours[0] + fours[2]) + (fours[1] + fours[3]);
+    terms += kStep;
+  } while ((count -= kStep) > 0);
+  return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
 
 template <class T>
@@ -31,11 +43,11 @@ void sum_row(const SumSegmentsPlan& plan, const Share& share, int64_t row, uint3
   T* result = reinterpret_cast<T*>(plan.result) + row * partition.runs * stride + skipped;
 
   if (stride == 1) {
-    const int last_short = partition.size - kShortRun;
+    const int last_end = partition.size - kStep;
     return for_each_run(partition, share, row, [&](int run, int begin, int end) {
       Sum sum = 0;
-      if (end - begin <= kShortRun && begin <= last_short) {
-        sum = sum_short_run(source + begin, end - begin);
+      if (end - begin < kLongRun && end <= last_end) {
+        sum = sum_run(source + begin, end - begin);
       } else {
         add_slices_into(&sum, source + begin, 1, end - begin);
       }

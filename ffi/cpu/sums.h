@@ -2,14 +2,52 @@
 
 #pragma once
 
+#include <span>
+
 #include "core/convert.h"
+#include "cpu/widen.h"
 
 namespace baracuda::cpu {
 
 template <class T>
+JB_INLINE void to_accumulators(const T* __restrict terms, Accumulator<T>* __restrict out,
+                               ptrdiff_t size) {
+  if constexpr (WidenedInBulk<T>) {
+    widen_all(terms, out, size);
+  } else {
+    for (ptrdiff_t i = 0; i < size; ++i) out[i] = to_accumulator(terms[i]);
+  }
+}
+
+template <class T>
 JB_INLINE void add_into(Accumulator<T>* __restrict sums, const T* __restrict terms,
                         ptrdiff_t size) {
+  if constexpr (WidenedInBulk<T>) {
+    for (; size >= kWidenedTogether; size -= kWidenedTogether) {
+      float widened[kWidenedTogether];
+      widen_all(terms, widened, kWidenedTogether);
+      for (float term : widened) *sums++ += term;
+      terms += kWidenedTogether;
+    }
+  }
   for (ptrdiff_t i = 0; i < size; ++i) sums[i] += to_accumulator(terms[i]);
+}
+
+// A core that reads this many places by turns gets nearly twice the bandwidth that one gives.
+inline constexpr int kStreams = 4;
+
+// Equals `add_into` for each of `streams` in order, and reads them side by side.
+template <class T>
+JB_INLINE void add_streams_into(Accumulator<T>* sums, std::span<const std::span<const T>> streams) {
+  // Two cache lines, which prefetchers fetch as a pair.
+  constexpr size_t kTurn = 128 / sizeof(T);
+  const size_t shortest = std::ranges::min(streams, {}, &std::span<const T>::size).size();
+  size_t done = 0;
+  for (; done + kTurn <= shortest; done += kTurn) {
+    for (const auto stream : streams) add_into(sums + done, stream.data() + done, kTurn);
+  }
+  for (const auto stream : streams)
+    add_into(sums + done, stream.data() + done, stream.size() - done);
 }
 
 template <class T>
