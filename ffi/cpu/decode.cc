@@ -35,12 +35,14 @@ JB_INLINE void write_copies(const Unit* slice, ptrdiff_t units, int count, Unit*
   }
 }
 
-template <class Unit>
+// Slices of one unit have a loop of their own, which has nothing to multiply or to choose.
+template <class Unit, bool kOneUnit>
 void decode_row(const DecodePlan& plan, const Share& share, int64_t row, uint32_t part) {
   const Partition& partition = plan.partition;
-  const int64_t stride = plan.slice_bytes / sizeof(Unit);
-  const int64_t skipped = int64_t{part} * plan.part_bytes / sizeof(Unit);
-  const ptrdiff_t units = least<int64_t>(plan.part_bytes / sizeof(Unit), stride - skipped);
+  const int64_t stride = kOneUnit ? 1 : plan.slice_bytes / sizeof(Unit);
+  const int64_t skipped = kOneUnit ? 0 : int64_t{part} * plan.part_bytes / sizeof(Unit);
+  const ptrdiff_t units =
+      kOneUnit ? 1 : least<int64_t>(plan.part_bytes / sizeof(Unit), stride - skipped);
   const Unit* source = reinterpret_cast<const Unit*>(plan.source) + row * partition.runs * stride;
   Unit* out = reinterpret_cast<Unit*>(plan.result) + (row * partition.size + share.begin) * stride +
               skipped;
@@ -70,12 +72,14 @@ void run(const DecodePlan& plan, const Threads& threads) {
   find_chunk_starts(partition, threads);
   const int64_t bytes = partition.rows * partition.size * plan.slice_bytes + plan.source_bytes;
   visit_width(plan.unit_bytes, [&]<class Unit>(Unit) {
+    const auto decode =
+        plan.slice_bytes == sizeof(Unit) ? decode_row<Unit, true> : decode_row<Unit, false>;
     threads.for_each(plan.num_blocks, bytes / plan.num_blocks, [&](int64_t block) {
       auto number = static_cast<uint32_t>(block);
       const uint32_t part = plan.num_parts.take_digit(number);
       const Share share = find_share(partition, number);
       if (share.begin == share.end) return;
-      for (int i = 0; i < share.rows; ++i) decode_row<Unit>(plan, share, share.row + i, part);
+      for (int i = 0; i < share.rows; ++i) decode(plan, share, share.row + i, part);
     });
   });
 }

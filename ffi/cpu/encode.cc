@@ -9,21 +9,35 @@
 
 #include "cpu/kernels.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 namespace baracuda::cpu {
 namespace {
 
 constexpr int kWordBits = 64;
 
+// Up to this size, padding a whole row first costs less than a loop of unpredictable length.
+constexpr int kFewSlots = 64;
+
 // Packs bytes that are 0 or 1 into bits. Those from `count` on are ignored.
-JB_INLINE uint64_t pack_flags(const uint8_t* flags, int count) {
-  static_assert(std::endian::native == std::endian::little);
+JB_INLINE uint64_t pack_flags(const uint8_t (&flags)[kWordBits], int count) {
   uint64_t word = 0;
-  for (int i = 0; i < count; i += 8) {
+#ifdef __SSE2__
+  for (int i = 0; i < kWordBits; i += 16) {
+    const __m128i sixteen = _mm_loadu_si128(reinterpret_cast<const __m128i*>(flags + i));
+    word |= uint64_t(_mm_movemask_epi8(_mm_slli_epi64(sixteen, 7))) << i;
+  }
+#else
+  static_assert(std::endian::native == std::endian::little);
+  for (int i = 0; i < kWordBits; i += 8) {
     uint64_t eight;
     memcpy(&eight, flags + i, 8);
     word |= ((eight & 0x0101010101010101) * 0x0102040810204080 >> 56) << i;
   }
-  return count < kWordBits ? word & ((uint64_t{1} << count) - 1) : word;
+#endif
+  return word & ~uint64_t{0} >> (kWordBits - count);
 }
 
 JB_INLINE uint64_t bits_below(int bit) { return (uint64_t{1} << bit) - 1; }
@@ -40,7 +54,7 @@ class Segment {
         start_(row * plan.length + column),
         keys_(reinterpret_cast<const Key*>(plan.keys) + start_) {}
 
-  Progress find_heads() {
+  JB_INLINE Progress find_heads() {
     Progress progress = {0, 0};
     for (int first = 0, word = 0; first < elements_; first += kWordBits, ++word) {
       const int count = least(kWordBits, elements_ - first);
@@ -62,38 +76,50 @@ class Segment {
     return progress;
   }
 
-  void write(Progress before, Progress own) const {
-    const int64_t slots = row_ * plan_.size;
-    Key* values = reinterpret_cast<Key*>(plan_.values) + slots;
-    int32_t* counts = plan_.counts + slots;
-    int32_t* index = plan_.index ? plan_.index + slots : nullptr;
-    const int size = plan_.size;
-
-    // A run's length is the number of unmasked elements between its head and the next.
-    int slot = before.runs, passed = 0, passed_at_head = -before.tail;
-    for (int first = 0, word = 0; first < elements_ && slot <= size; first += kWordBits, ++word) {
-      for (uint64_t heads = heads_[word]; heads && slot <= size; heads &= heads - 1, ++slot) {
-        const int bit = std::countr_zero(heads);
-        const int here =
-            kMasked ? passed + std::popcount(valid_[word] & bits_below(bit)) : first + bit;
-        if (slot > 0) counts[slot - 1] = here - passed_at_head;
-        passed_at_head = here;
-        if (slot == size) continue;
-        values[slot] = keys_[first + bit];
-        if (index) index[slot] = column_ + first + bit;
-      }
-      if constexpr (kMasked) passed += std::popcount(valid_[word]);
-    }
-
+  JB_INLINE void write(Progress before, Progress own) const {
+    plan_.index ? write_runs<true>(before) : write_runs<false>(before);
     if (column_ + elements_ == plan_.length) {
       const Progress all = before.then(own);
       plan_.num_runs[row_] = all.runs;
-      if (0 < all.runs && all.runs <= size) counts[all.runs - 1] = all.tail;
+      if (0 < all.runs && all.runs <= plan_.size) {
+        plan_.counts[row_ * plan_.size + all.runs - 1] = all.tail;
+      }
     }
     if (plan_.inverse) write_inverse(before.runs);
   }
 
  private:
+  template <bool kIndex>
+  JB_INLINE void write_runs(Progress before) const {
+    const int64_t slots = row_ * plan_.size;
+    Key* values = reinterpret_cast<Key*>(plan_.values) + slots;
+    int32_t* counts = plan_.counts + slots;
+    int32_t* index = kIndex ? plan_.index + slots : nullptr;
+    const Key* keys = keys_;
+    const int size = plan_.size, column = column_, elements = elements_;
+
+    // A run's length is the number of unmasked elements between its head and the next. So a head
+    // completes the slot before its own, and the first that finds no slot is the last to matter.
+    int passed = 0, passed_at_head = -before.tail;
+    int32_t unused;
+    int32_t* open_count =
+        0 < before.runs && before.runs <= size ? counts + before.runs - 1 : &unused;
+    ptrdiff_t slot = before.runs;
+    for (int first = 0, word = 0; first < elements; first += kWordBits, ++word) {
+      for (uint64_t heads = heads_[word]; heads; heads &= heads - 1, ++slot) {
+        const int bit = std::countr_zero(heads);
+        const int here =
+            kMasked ? passed + std::popcount(valid_[word] & bits_below(bit)) : first + bit;
+        *open_count = here - std::exchange(passed_at_head, here);
+        if (slot >= size) return;
+        open_count = counts + slot;
+        values[slot] = keys[first + bit];
+        if constexpr (kIndex) index[slot] = column + first + bit;
+      }
+      if constexpr (kMasked) passed += std::popcount(valid_[word]);
+    }
+  }
+
   template <bool kFloat>
   JB_INLINE uint64_t changes(int first, int count, bool starts_row) const {
     const KeyComparer<Key> comparer(plan_.equality);
@@ -103,12 +129,14 @@ class Segment {
       return comparer.template differs<true>(keys[i], keys[i - 1]) != 0;
     };
     uint8_t flags[kWordBits] = {};
-    // The element before a row is the last of the previous row, except in the first.
-    if (count == kWordBits && start_ + first > 0) {
+    // A loop of fixed length is the faster even for a short row. It reads into the neighbouring
+    // rows, so it cannot serve at the ends of the array.
+    const int64_t position = start_ + first;
+    if (position > 0 && position + kWordBits <= plan_.rows * plan_.length) {
       for (ptrdiff_t i = 0; i < kWordBits; ++i) flags[i] = differs(i);
-      return pack_flags(flags, kWordBits) | starts_row;
+      return pack_flags(flags, count) | starts_row;
     }
-    for (ptrdiff_t i = start_ + first == 0; i < count; ++i) flags[i] = differs(i);
+    for (ptrdiff_t i = position == 0; i < count; ++i) flags[i] = differs(i);
     return pack_flags(flags, count) | starts_row;
   }
 
@@ -145,8 +173,8 @@ template <class Key, bool kMasked>
 void encode_row(const EncodePlan& plan, int64_t row) {
   Segment<Key, kMasked> segment(plan, row, 0, plan.length);
   const Progress own = segment.find_heads();
+  pad<Key>(plan, row, {plan.size <= kFewSlots ? 0 : least(own.runs, plan.size), plan.size});
   segment.write({0, 0}, own);
-  pad<Key>(plan, row, {least(own.runs, plan.size), plan.size});
 }
 
 template <class Key, bool kMasked>
