@@ -40,13 +40,16 @@ def check(
     host = _to_host(counts)
     if host.size == 0:
         return counts, None, 0 if size is None else size
-    # On a small array these are several times faster than `min` and `max`.
-    least, most = host.item(host.argmin()), host.item(host.argmax())
+    # On a small array `argmin` and `argmax` are several times faster than `min` and `max`.
+    least = host.item(host.argmin())
     if least < 0:
         raise ValueError(
             f"{_NAME}: `counts` must be zero or more, got {least}. To drop such slices, pass "
             "jnp.maximum(counts, 0)."
         )
+    if size is not None and size != least * runs:  # Then it is no plain `repeat`.
+        return counts, None, size
+    most = host.item(host.argmax())
     if size is None:
         size = most * runs if least == most else _largest_total(host, most, runs)
         if isinstance(size, int) and size > MAX_LENGTH:
@@ -54,7 +57,7 @@ def check(
                 f"{_NAME}: `counts` add up to at least {size} in a row, and the limit is "
                 "2**31 - 1. Pass `size` to cut the rows, or split them."
             )
-    if least == most and size == most * runs:
+    if least == most:
         return None, most, size
     return counts, None, size
 

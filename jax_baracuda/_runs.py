@@ -44,9 +44,12 @@ class Runs:
         inverse: Array | None = None,
     ) -> None:
         # Every eager call pays for this, and a frozen dataclass's own constructor is slow.
-        vars(self).update(
-            values=values, counts=counts, num_runs=num_runs, index=index, inverse=inverse
-        )
+        fields = self.__dict__
+        fields["values"] = values
+        fields["counts"] = counts
+        fields["num_runs"] = num_runs
+        fields["index"] = index
+        fields["inverse"] = inverse
 
     def __iter__(self) -> Iterator[Array]:
         if self.index is not None or self.inverse is not None:

@@ -14,7 +14,7 @@ from jax_baracuda._arguments import Implementation
 from jax_baracuda._fill_value import Fill
 from jax_baracuda._keys import from_key, largest_key, to_keys
 from jax_baracuda._runs import Runs
-from jax_baracuda._unique_consecutive import Encode, Options, check_arguments, encode
+from jax_baracuda._unique_consecutive import Encode, Fields, Options, check_arguments, encode
 
 
 def unique(
@@ -54,23 +54,22 @@ def unique(
         >>> runs.values.tolist(), runs.counts.tolist(), runs.inverse.tolist()
         ([1, 4, 9, 0], [1, 2, 1, 0], [1, 2, 1, 0])
     """
-    return _unique(
-        *check_arguments(
-            "unique",
-            x,
-            size,
-            where,
-            fill_value,
-            equal_nan,
-            return_index,
-            return_inverse,
-            implementation,
-        )
+    arguments = check_arguments(
+        "unique",
+        x,
+        size,
+        where,
+        fill_value,
+        equal_nan,
+        return_index,
+        return_inverse,
+        implementation,
     )
+    return Runs(*_unique(*arguments))
 
 
 @functools.partial(jax.jit, static_argnums=3, inline=True)
-def _unique(x: Array, where: Array | None, fill: Fill, options: Options) -> Runs:
+def _unique(x: Array, where: Array | None, fill: Fill, options: Options) -> Fields:
     return encode(SortAndEncode, x, where, fill, options)
 
 

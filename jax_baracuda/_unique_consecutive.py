@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -59,29 +59,25 @@ def unique_consecutive(
         >>> values.tolist(), counts.tolist(), int(num_runs)
         ([3, 3, 5, 0], [2, 1, 3, 0], 3)
     """
-    return _unique_consecutive(
-        *check_arguments(
-            "unique_consecutive",
-            x,
-            size,
-            where,
-            fill_value,
-            equal_nan,
-            return_index,
-            return_inverse,
-            implementation,
-        )
+    arguments = check_arguments(
+        "unique_consecutive",
+        x,
+        size,
+        where,
+        fill_value,
+        equal_nan,
+        return_index,
+        return_inverse,
+        implementation,
     )
+    return Runs(*_unique_consecutive(*arguments))
 
 
-class Options(NamedTuple):
-    """The static arguments of `unique_consecutive` and `unique`."""
-
-    size: int | None
-    equal_nan: bool
-    return_index: bool
-    return_inverse: bool
-    implementation: Implementation
+# What goes into and comes out of `jax.jit` is plain tuples, which an eager call pays the least for.
+# The static arguments: size, equal_nan, return_index, return_inverse and implementation.
+Options = tuple[int | None, bool, bool, bool, Implementation]
+# The fields of `Runs`.
+Fields = tuple[Array, Array, Array, Array | None, Array | None]
 
 
 def check_arguments(
@@ -101,7 +97,7 @@ def check_arguments(
         x,
         None if where is None else _arguments.check_array(function, "where", where),
         check_fill(function, fill_value, x),
-        Options(
+        (
             _arguments.check_size(function, size),
             _arguments.check_flag(function, "equal_nan", equal_nan),
             _arguments.check_flag(function, "return_index", return_index),
@@ -134,26 +130,27 @@ def _check_rows(function: str, x: Array, where: Array | None) -> Array | None:
 
 
 @functools.partial(jax.jit, static_argnums=3, inline=True)
-def _unique_consecutive(x: Array, where: Array | None, fill: Fill, options: Options) -> Runs:
+def _unique_consecutive(x: Array, where: Array | None, fill: Fill, options: Options) -> Fields:
     return encode(Encode, x, where, fill, options)
 
 
 def encode(
     encoder: type["Encode"], x: Array, where: Array | None, fill: Fill, options: Options
-) -> Runs:
+) -> Fields:
+    size, equal_nan, return_index, return_inverse, implementation = options
     where = _check_rows(encoder.name, x, where)
     padding = fill_operand(fill, x.dtype)
     op = encoder(
-        options.implementation,
-        x.shape[-1] if options.size is None else options.size,
-        options.equal_nan,
+        implementation,
+        x.shape[-1] if size is None else size,
+        equal_nan,
         masked=where is not None,
-        index=options.return_index,
-        inverse=options.return_inverse,
+        index=return_index,
+        inverse=return_inverse,
     )
     values, counts, num_runs, *extras = op(x, padding) if where is None else op(x, padding, where)
     index = extras[0] if op.index else None
-    return Runs(values, counts, num_runs, index, extras[-1] if op.inverse else None)
+    return values, counts, num_runs, index, extras[-1] if op.inverse else None
 
 
 @dataclasses.dataclass(frozen=True)

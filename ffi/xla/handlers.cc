@@ -5,7 +5,7 @@ namespace {
 
 DType read_dtype(ffi::DataType type) {
   using enum ffi::DataType;
-  constexpr std::pair<ffi::DataType, DType> kKnown[] = {
+  static constexpr std::pair<ffi::DataType, DType> kKnown[] = {
       {PRED, DType::kBool},
       {S8, DType::kInt8},
       {S16, DType::kInt16},
@@ -58,6 +58,9 @@ Call read_call(Platform platform, ffi::RemainingArgs operands, ffi::RemainingRet
                ffi::Dictionary attributes) {
   Call call;
   call.platform = platform;
+  call.operands.reserve(operands.size());
+  call.results.reserve(results.size());
+  call.attributes.reserve(attributes.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     const auto buffer = operands.get<ffi::AnyBuffer>(i);
     require(buffer.has_value(), "operand ", i, " is not an array");
