@@ -20,8 +20,8 @@ _NOTES = {
     "unique_consecutive": f"PyTorch and CUB {_FLATTENED} They count as peers only on one row "
     "with less than half of the result padding.",
     "repeat_interleave": "PyTorch gets the flattened input and writes no padding.",
-    "repeat_interleave_grad": "PyTorch is the faster of `segment_reduce` and autograd, which reuses "
-    "the indices of its forward pass.",
+    "repeat_interleave_grad": "PyTorch is the faster of `segment_reduce` and autograd, which "
+    "reuses the indices of its forward pass.",
     "unique": "PyTorch gets the flattened input and writes no padding, which favours it. It does "
     "not count as a peer.",
 }

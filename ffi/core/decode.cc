@@ -19,23 +19,43 @@ constexpr int64_t kMinCudaChunkRuns = 640;
 constexpr int64_t kMinCpuChunkRuns = 64;
 constexpr int64_t kCpuChunkRuns = 16 * 1024;
 
+// Blocks walk whole rows only where there are a few for each block that runs at once.
+constexpr int64_t kMinWalkedRows = 2000;
+constexpr int64_t kFewBytesPerRun = 24;
+
 // Narrower slices than this cannot be read from global memory in whole sectors.
 constexpr int64_t kMinDirectSliceBytes = 64;
-// What a block of the gradient adds up: from shared memory, from global memory, and at most.
-constexpr int64_t kStagedBytes = 252 * kShareThreads;
+// What a block of the gradient adds up from shared memory, and the most that it can. Two-byte terms
+// take more instructions for each byte, and do better with one more block beside them.
+constexpr int64_t staged_bytes(int width) { return width > 2 ? 37 * 1024 : 252 * kShareThreads; }
+constexpr int64_t kMaxStagedBytes = 60 * 1024;
+// And from global memory.
 constexpr int64_t kDirectBytes = 64 * 1024;
-constexpr int64_t kMaxStagedBytes = 48 * 1024;
 // Wider parts would leave a piece too few slots for what its partial sums cost.
-constexpr int64_t kMaxStagedLanes = 64, kMaxStagedPartBytes = 256;
+constexpr int64_t max_staged_lanes(int width) {
+  return width == 2 ? kShareThreads : least(384 / width, 96);
+}
 constexpr int64_t kMaxDirectLanes = 16;
 
 // Where a row has several chunks, most of them are made to fit in one piece. A single chunk needs
 // no table, which is worth scanning it again for each of a few pieces.
-void cut_for_cuda(Partition& partition, int64_t max_runs, int64_t max_slots) {
+void cut_for_cuda(Partition& partition, int64_t slice_bytes, int64_t max_runs, int64_t max_slots) {
   const int64_t fitting = max_slots * 7 / 8 * partition.runs / most(partition.size, 1);
   const int64_t runs = std::clamp(fitting, kMinCudaChunkRuns, max_runs);
   partition.cut_counts(partition.runs <= 2 * runs ? max_runs : runs);
+  // Short runs leave a chunk few slots, and smaller pieces leave room for more blocks.
+  const int64_t chunk_slots =
+      int64_t{partition.size} * partition.chunk_runs / most(partition.runs, 1);
+  const bool has_chunks = partition.num_chunks > 1;
+  if (has_chunks) max_slots = least(max_slots, most(chunk_slots * 3 / 2, kMaxChunkRuns));
   partition.cut_slots(max_slots, kMaxShareRows);
+
+  // Filling the table reads the counts a second time, which matters if they are much of the data.
+  const bool table_is_costly =
+      has_chunks && !partition.counts.shared && slice_bytes < kVectorBytes &&
+      (int64_t{partition.runs} + partition.size) * slice_bytes < kFewBytesPerRun * partition.runs;
+  partition.walks_rows = table_is_costly && partition.rows >= kMinWalkedRows;
+  if (partition.walks_rows) partition.num_shares = partition.rows;
 }
 
 // Hands out the workspace from the front.
@@ -97,16 +117,14 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
   const int thread_features = plan.staged ? 1 : vector_size;
   int64_t slots, max_slots = kMaxPieceSlots;
   if (plan.staged) {
-    const int64_t max_lanes = least(kMaxStagedLanes, kMaxStagedPartBytes / width);
+    const int64_t max_lanes = max_staged_lanes(width);
     const bool is_whole = plan.features <= max_lanes;
     plan.lanes = is_whole ? static_cast<int>(plan.features) : lanes_for(plan.features, max_lanes);
     // Parts are copied in whole vectors, which must not overlap.
     const int64_t apart = plan.lanes * width + kVectorBytes - width;
     const int64_t pitch = apart + ((slice_bytes - apart) & (kVectorBytes - 1));
     plan.stage_pitch = static_cast<int>(is_whole ? slice_bytes : pitch);
-    // Short runs leave a chunk few slots, and a smaller stage leaves room for more blocks.
-    const int64_t chunk_slots = int64_t{partition.size} * kMaxChunkRuns / most(partition.runs, 1);
-    slots = least(kStagedBytes / plan.stage_pitch, most(chunk_slots * 3 / 2, kMaxChunkRuns));
+    slots = staged_bytes(width) / plan.stage_pitch;
     max_slots = least(kMaxStagedBytes / plan.stage_pitch, max_slots);
   } else {
     plan.lanes = lanes_for(plan.features / vector_size, kMaxDirectLanes);
@@ -120,7 +138,7 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
   plan.by_groups = Divider(kShareThreads / plan.lanes);
   plan.num_parts =
       Divider(check_block_count(ceil_div(plan.features, plan.lanes * thread_features)));
-  cut_for_cuda(partition, kMaxChunkRuns, slots);
+  cut_for_cuda(partition, slice_bytes, kMaxChunkRuns, slots);
 
   partition.chunk_table = workspace.take<int32_t>(partition.table_bytes());
   plan.num_boundaries = partition.rows * (partition.num_pieces - 1);
@@ -170,7 +188,8 @@ Planned<DecodePlan> plan_decode(const Call& call) {
   const int64_t slots = most(piece_bytes / plan.slice_bytes, 1);
   if (call.on_cuda()) {
     const int64_t run_bytes = 4 + (plan.has_narrow_slices() ? 2 * plan.slice_bytes : 2);
-    cut_for_cuda(partition, least<int64_t>(kChunkBytes / run_bytes, kMaxChunkRuns),
+    cut_for_cuda(partition, plan.slice_bytes,
+                 least<int64_t>(kChunkBytes / run_bytes, kMaxChunkRuns),
                  least(slots, kMaxPieceSlots));
   } else {
     partition.cut_counts(kCpuChunkRuns);
@@ -178,7 +197,9 @@ Planned<DecodePlan> plan_decode(const Call& call) {
   }
   partition.chunk_table = workspace.take<int32_t>(partition.table_bytes());
   plan.num_blocks = check_block_count(partition.num_shares * plan.num_parts.divisor);
-  summary.kernel = plan.has_narrow_slices() ? "expand_narrow_slices" : "expand_wide_slices";
+  summary.kernel = partition.walks_rows       ? "expand_narrow_rows"
+                   : plan.has_narrow_slices() ? "expand_narrow_slices"
+                                              : "expand_wide_slices";
   return {plan, summary};
 }
 
@@ -198,7 +219,9 @@ Planned<SumSegmentsPlan> plan_sum_segments(const Call& call) {
 
   if (call.on_cuda()) {
     plan_cuda_sums(plan, workspace);
-    summary.kernel = plan.staged ? "sum_staged_slices" : "sum_wide_slices";
+    summary.kernel = plan.partition.walks_rows ? "sum_staged_rows"
+                     : plan.staged             ? "sum_staged_slices"
+                                               : "sum_wide_slices";
     const int width = width_of(plan.dtype);
     if (!plan.staged) summary.vector_bytes = segment_vector_size(width) * width;
   } else {

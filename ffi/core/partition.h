@@ -68,11 +68,15 @@ struct Partition {
   Divider by_runs, by_piece_slots;
   // Blocks for each row, or for each group of rows.
   Divider num_steps;
+  // Whether one block takes all the steps of a row in turn, and needs no table.
+  bool walks_rows;
   int64_t num_shares;
   // [table_rows(), num_chunks], if there are several chunks.
   int32_t* chunk_table;
 
-  JB_INLINE int64_t table_rows() const { return num_chunks == 1 ? 0 : counts.shared ? 1 : rows; }
+  JB_INLINE int64_t table_rows() const {
+    return num_chunks == 1 || walks_rows ? 0 : counts.shared ? 1 : rows;
+  }
   JB_INLINE int64_t first_count(int64_t row) const { return counts.shared ? 0 : row * runs; }
   JB_INLINE int32_t* table_of(int64_t row) const {
     return chunk_table + (counts.shared ? 0 : row * num_chunks);

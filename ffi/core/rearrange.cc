@@ -9,8 +9,21 @@ constexpr int64_t kMinTileBytes = 4 * 1024;
 // A block reads its tile once for this much output, or twice as much if rearranging it is costly.
 // More would scatter the writes that are in flight.
 constexpr int64_t kGroupBytes = 32 * 1024;
+// A shorter band would leave threads idle.
+constexpr int kMinBandBytes = 3 * 1024;
 // On the CPU, a loop over each row pays from this length on.
 constexpr int64_t kMinRowBytes = 64;
+
+Bands cut_into_bands(const Tiling& tiling) {
+  const int all_steps = tiling.max_big / tiling.big_step;
+  const int steps =
+      ceil_div(all_steps, std::clamp(tiling.max_big / kMinBandBytes, 1, Bands::kMaxCount));
+  const int size = steps * tiling.big_step;
+  const int direction =
+      tiling.cut_kind == AxisKind::kReversed ? -1 : tiling.cut_kind == AxisKind::kKept;
+  return {ceil_div(all_steps, steps), size, direction * steps * tiling.small_step,
+          round_up(size, kVectorBytes)};
+}
 
 TileMap map_to_source(std::span<const Axis> inner) {
   std::vector<StridedAxis> axes;
@@ -60,6 +73,10 @@ Planned<RearrangePlan> plan_rearrange(const Call& call, std::vector<Axis> axes) 
       make_tiling(axes, static_cast<int>(tile_bytes / plan.unit_bytes), call.needs_wide_index());
   plan.tiling = tiled.tiling;
   plan.map = map_to_source(tiled.inner);
+  // The map bounds the speed where each byte takes several of its terms and is written only once.
+  const bool map_is_costly =
+      plan.unit_bytes == 1 && tiled.inner.size() > 3 && plan.tiling.num_copies == 1;
+  if (call.on_cuda() && map_is_costly && !plan.in_place) plan.bands = cut_into_bands(plan.tiling);
   if (has_long_rows) plan.row_length = tiled.inner.empty() ? 1 : int(tiled.inner[0].length);
 
   const bool is_cheap = call.on_cuda() && (plan.map.is_identity() ||
@@ -75,7 +92,7 @@ Planned<RearrangePlan> plan_rearrange(const Call& call, std::vector<Axis> axes) 
   if (plan.map.is_identity()) {
     summary.kernel = "copy_tiles";
   } else if (call.on_cuda()) {
-    summary.kernel = "gather_tiles";
+    summary.kernel = plan.bands.count > 1 ? "gather_bands" : "gather_tiles";
   } else {
     summary.kernel = has_long_rows ? "gather_rows" : "shuffle_tiles";
   }

@@ -8,6 +8,16 @@ namespace baracuda {
 
 inline constexpr int kRearrangeTileBytes = 16 * 1024;
 
+// Equal parts of a tile of single bytes, each some steps along the cut axis, for which a CUDA block
+// evaluates the map only once.
+struct Bands {
+  static constexpr int kMaxCount = 4;
+
+  int count, size;
+  // From band to band: in the source, and in shared memory, where each starts on a vector.
+  int source_stride, pitch;
+};
+
 struct RearrangePlan {
   const std::byte* source;
   std::byte* result;
@@ -24,6 +34,8 @@ struct RearrangePlan {
   uint32_t num_blocks;
   // From a position in the largest tile to its source.
   TileMap map;
+  // Unused unless there are several.
+  Bands bands;
   // The length of the tile's innermost axis, or 0 where the CPU does better with byte shuffles.
   int row_length;
 

@@ -36,15 +36,17 @@ void plan_fold(std::span<const Axis> inner, SumCopiesPlan& plan) {
 // Accumulators do not pay for a tile that has few copies and has to be folded anyway.
 bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan& plan) {
   constexpr int64_t kTileBytes = 16 * 1024, kWantedBytes = 32 * 1024, kMaxBytes = 44 * 1024;
+  // Folding two-byte terms takes long enough that smaller blocks end the kernel sooner.
+  constexpr int64_t kShortTileBytes = 12 * 1024;
   // Each copy costs a warp its set-up, and each term an entry in a table.
-  constexpr int64_t kMaxCopies = 24, kMinCopyBytes = 2560, kMaxTerms = 4096;
+  constexpr int64_t kMaxCopies = 12, kMinCopyBytes = 2560, kMaxTerms = 4096;
   const int width = width_of(plan.dtype);
   const auto tile = [&](int64_t bytes) {
     return make_tiling(axes, static_cast<int>(bytes / width), call.needs_wide_index());
   };
   const Tiling widest = tile(kTileBytes).tiling;
-  const int64_t even_share =
-      std::clamp(kWantedBytes / widest.num_copies, kMinCopyBytes, kTileBytes);
+  const int64_t even_share = std::clamp(kWantedBytes / widest.num_copies, kMinCopyBytes,
+                                        width == 2 ? kShortTileBytes : kTileBytes);
   // The last makes a copy of each step along a repeated cut axis.
   for (const int64_t bytes : {even_share, kTileBytes, int64_t{widest.big_step} * width}) {
     const TiledAxes tiled = tile(bytes);

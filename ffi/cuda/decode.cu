@@ -30,10 +30,8 @@ JB_DEVICE Vector fill_vector(const Fill& fill, int64_t row) {
 // For slices smaller than a vector, of a few units each. The slices that occur are first packed
 // in shared memory by rank, so that the next run's is always the next one.
 template <class Unit, bool kOneUnit>
-__global__ void __launch_bounds__(kThreads)
-    expand_narrow_slices(const __grid_constant__ DecodePlan plan, Divider by_units,
-                         int stage_offset, int packed_offset) {
-  const Share share = find_share(plan.partition, blockIdx.x);
+JB_DEVICE void expand_narrow_share(const DecodePlan& plan, const Share& share, Divider by_units,
+                                   int stage_offset, int packed_offset) {
   if (share.begin == share.end) return;
   const int units = kOneUnit ? 1 : by_units.divisor;
   const auto take_unit = [&](uint32_t& i) { return kOneUnit ? 0 : by_units.take_digit(i); };
@@ -46,12 +44,14 @@ __global__ void __launch_bounds__(kThreads)
   map.rank_segments();
 
   Unit* packed = reinterpret_cast<Unit*>(dynamic_shared() + packed_offset);
-  const int end = map.end_slice() * units;
+  const int end = map.end_slice();
 #pragma unroll 4
-  for (int i = map.first_slice() * units + thread_index(); i < end; i += kThreads) {
-    uint32_t slice = i;
-    const int unit = take_unit(slice), slot = map.last_slot(slice);
-    if (slot != SlotMap::kNone) packed[map.rank_at(slot) * units + unit] = slices[i];
+  for (int slice = map.first_slice() + thread_index(); slice < end; slice += kThreads) {
+    if (map.last_slot(slice) == SlotMap::kNone) continue;
+    const int rank = map.rank_at(map.last_slot(slice));
+    JB_NO_UNROLL
+    for (int unit = 0; unit < units; ++unit)
+      packed[rank * units + unit] = slices[slice * units + unit];
   }
   map.for_each_padding([&](int rank, int row) {
     const Unit fill = bit_cast<VectorOf<Unit>>(fill_vector(plan.fill, share.row + row))[0];
@@ -80,6 +80,15 @@ __global__ void __launch_bounds__(kThreads)
     uint32_t slot = at / sizeof(Unit);
     const int unit = take_unit(slot);
     return std::byte(packed[map.rank_at(slot) * units + unit] >> at % sizeof(Unit) * 8);
+  });
+}
+
+template <class Unit, bool kOneUnit>
+__global__ void __launch_bounds__(kThreads, 10)
+    expand_narrow_slices(const __grid_constant__ DecodePlan plan, Divider by_units,
+                         int stage_offset, int packed_offset) {
+  for_each_share(plan.partition, blockIdx.x, [&](const Share& share) {
+    expand_narrow_share<Unit, kOneUnit>(plan, share, by_units, stage_offset, packed_offset);
   });
 }
 

@@ -6,11 +6,9 @@
 
 namespace baracuda::cuda {
 
-template <int kThreads>
+// Each thread makes `kAtOnce` results, which share the work of finding the next term.
+template <int kThreads, int kAtOnce>
 class Fold {
-  // Results for each thread, which share the work of finding the next term.
-  static constexpr int kAtOnce = 4;
-
  public:
   // It keeps a table of where the terms are at `table_offset` in the dynamic shared memory.
   Fold(const SumCopiesPlan& plan, int copies, int table_offset)

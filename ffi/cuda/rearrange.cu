@@ -14,7 +14,7 @@ constexpr int kThreads = 128;
 constexpr int kWriterBytes = 54 * 1024;
 
 // Neighbouring threads make neighbouring words, which keeps them on different banks.
-template <class Unit>
+template <class Unit, bool kBanded = false>
 JB_DEVICE void gather(const RearrangePlan& plan, const Tile& tile, const std::byte* staged,
                       std::byte* out) {
   constexpr int kPerWord = most<int>(4 / sizeof(Unit), 1);
@@ -22,21 +22,28 @@ JB_DEVICE void gather(const RearrangePlan& plan, const Tile& tile, const std::by
   constexpr int kStride = kThreads * kPerWord;
   const Unit* source = reinterpret_cast<const Unit*>(staged);
   const uint32_t correction = plan.map_correction(tile), last = tile.small.size - 1;
+  const int size = kBanded ? plan.bands.size : tile.big.size;
 
   JB_NO_UNROLL
-  for (int first = thread_index() * kPerWord; first < tile.big.size; first += kWords * kStride) {
+  for (int first = thread_index() * kPerWord; first < size; first += kWords * kStride) {
     uint32_t offsets[kWords * kPerWord];
     plan.map.apply(
         first, [](int i) { return i / kPerWord * kStride + i % kPerWord; }, correction, offsets);
-    Pack<Unit, kPerWord> words[kWords];
+    // The last band may be written past the end of the tile.
     JB_UNROLL
-    for (int i = 0; i < kWords * kPerWord; ++i) {
-      words[i / kPerWord][i % kPerWord] = source[least(offsets[i], last)];
-    }
-    JB_UNROLL
-    for (int i = 0; i < kWords; ++i) {
-      const int at = first + i * kStride;
-      if (at < tile.big.size) store(out + at * sizeof(Unit), words[i]);
+    for (int band = 0; band < (kBanded ? Bands::kMaxCount : 1); ++band) {
+      if (band > 0 && band >= plan.bands.count) break;
+      const int shift = band * plan.bands.source_stride;
+      Pack<Unit, kPerWord> words[kWords];
+      JB_UNROLL
+      for (int i = 0; i < kWords * kPerWord; ++i) {
+        words[i / kPerWord][i % kPerWord] = source[least(offsets[i] + shift, last)];
+      }
+      std::byte* to = out + (band * plan.bands.pitch + first * int{sizeof(Unit)});
+      JB_UNROLL
+      for (int i = 0; i < kWords; ++i) {
+        if (first + i * kStride < size) store(to + i * kStride * sizeof(Unit), words[i]);
+      }
     }
   }
 }
@@ -75,6 +82,21 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+__global__ void __launch_bounds__(kThreads)
+    rearrange_bands(const __grid_constant__ RearrangePlan plan) {
+  const Tile tile = plan.tiling.tile(blockIdx.x);
+  const std::byte* staged = start_tile<uint8_t>(plan, tile.small, dynamic_shared());
+  finish_spans();
+  std::byte* out = dynamic_shared() + stage_bytes(plan.tiling.max_small);
+  gather<uint8_t, true>(plan, tile, staged, out);
+  __syncthreads();
+  JB_NO_UNROLL
+  for (int done = 0; done < tile.big.size; done += plan.bands.size, out += plan.bands.pitch) {
+    store_tile<uint8_t>(plan, {tile.big.start + done, least(plan.bands.size, tile.big.size - done)},
+                        out);
+  }
+}
+
 // The flip in place: of a tile and its mirror image, the earlier one's block does both.
 template <class Unit>
 __global__ void __launch_bounds__(kThreads)
@@ -101,6 +123,10 @@ __global__ void __launch_bounds__(kThreads)
 
 void run(const RearrangePlan& plan, cudaStream_t stream) {
   const int small = stage_bytes(plan.tiling.max_small * plan.unit_bytes);
+  if (plan.bands.count > 1) {
+    const int bands = stage_bytes(plan.bands.count * plan.bands.pitch);
+    return launch<kThreads>(rearrange_bands, plan.num_blocks, small + bands, stream, plan);
+  }
   const int big = stage_bytes(plan.tiling.max_big * plan.unit_bytes);
   visit_width(plan.unit_bytes, [&]<class Unit>(Unit) {
     if (plan.in_place)

@@ -3,33 +3,16 @@
 namespace baracuda::cuda {
 namespace {
 
-constexpr int kTotalThreads = 128, kScanThreads = 1024;
+constexpr int kScanThreads = 1024;
 
 // A row's last chunk is left out: nothing starts after it.
-template <class Count>
-__global__ void __launch_bounds__(kTotalThreads)
+__global__ void __launch_bounds__(kShareThreads)
     total_chunks(const __grid_constant__ Partition partition, Divider chunks_per_row) {
   // Backwards, so that the cache is left with the counts that the next kernel needs first.
   uint32_t row = gridDim.x - 1 - blockIdx.x;
   const int chunk = chunks_per_row.take_digit(row);
-  const Count* counts = reinterpret_cast<const Count*>(partition.counts.data) +
-                        partition.first_count(row) + chunk * partition.chunk_runs + thread_index();
-
-  constexpr int kBatch = 16;
-  const AddUpTo add = {static_cast<uint32_t>(partition.size)};
-  uint32_t sum = 0;
-  JB_NO_UNROLL
-  for (int left = partition.chunk_runs - thread_index(); left > 0; left -= kBatch * kTotalThreads) {
-    Count batch[kBatch];
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k)
-      batch[k] = k * kTotalThreads < left ? counts[k * kTotalThreads] : 0;
-    JB_UNROLL
-    for (const Count count : batch) sum = add(sum, partition.counts.clamp(count, add.limit));
-    counts += kBatch * kTotalThreads;
-  }
-  sum = scan<kTotalThreads>(sum, add).total;
-  if (thread_index() == 0) partition.table_of(row)[chunk] = sum;
+  const uint32_t total = total_of_chunk(partition, row, chunk);
+  if (thread_index() == 0) partition.table_of(row)[chunk] = total;
 }
 
 // Turns a row's totals into starts.
@@ -72,10 +55,8 @@ __global__ void __launch_bounds__(kScanThreads)
 
 void tabulate_chunks(const Partition& partition, cudaStream_t stream) {
   const int totals = partition.num_chunks - 1;
-  visit_width<8>(partition.counts.width, [&]<class Count>(Count) {
-    launch<kTotalThreads>(total_chunks<Count>, partition.table_rows() * totals, 0, stream,
-                          partition, Divider(totals));
-  });
+  launch<kShareThreads>(total_chunks, partition.table_rows() * totals, 0, stream, partition,
+                        Divider(totals));
   if (partition.num_chunks > kShareThreads) {
     launch<kScanThreads>(scan_chunks, partition.table_rows(), 0, stream, partition);
   }

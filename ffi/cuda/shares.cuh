@@ -10,6 +10,30 @@ namespace baracuda::cuda {
 // block scans for itself to save a launch. A longer row gets their starts.
 void tabulate_chunks(const Partition& partition, cudaStream_t stream);
 
+// The slots of a chunk that is not its row's last, up to the row's size. It includes a `scan`.
+JB_DEVICE uint32_t total_of_chunk(const Partition& partition, int64_t row, int chunk) {
+  constexpr int kBatch = 16;
+  const AddUpTo add = {static_cast<uint32_t>(partition.size)};
+  uint32_t sum = 0;
+  visit_width<8>(partition.counts.width, [&]<class Count>(Count) {
+    const Count* counts = reinterpret_cast<const Count*>(partition.counts.data) +
+                          partition.first_count(row) + chunk * partition.chunk_runs +
+                          thread_index();
+    JB_NO_UNROLL
+    for (int left = partition.chunk_runs - thread_index(); left > 0;
+         left -= kBatch * kShareThreads) {
+      Count batch[kBatch];
+      JB_UNROLL
+      for (int k = 0; k < kBatch; ++k)
+        batch[k] = k * kShareThreads < left ? counts[k * kShareThreads] : 0;
+      JB_UNROLL
+      for (const Count count : batch) sum = add(sum, partition.counts.clamp(count, add.limit));
+      counts += kBatch * kShareThreads;
+    }
+  });
+  return scan<kShareThreads>(sum, add).total;
+}
+
 // The last chunk whose first step is not after `step`, probing with the whole block.
 JB_DEVICE int search_chunks(const Partition& partition, const int32_t* starts, uint32_t step) {
   int low = 0, high = partition.num_chunks;
@@ -51,6 +75,27 @@ JB_DEVICE Share find_share(const Partition& partition, uint32_t number) {
   }
   __syncthreads();
   return partition.share(row, step, found);
+}
+
+// Calls `visit(share)` for the block's share, or for each of its row's if the blocks walk rows.
+template <class Visit>
+JB_DEVICE void for_each_share(const Partition& partition, uint32_t number, Visit visit) {
+  Chunk chunk = {-1, 0, 0};
+  uint32_t step = 0;
+  do {
+    if (partition.walks_rows && step == partition.first_step(chunk.number + 1, chunk.end)) {
+      const uint32_t size = partition.size;
+      const bool is_last = ++chunk.number == partition.num_chunks - 1;
+      chunk.start = chunk.end;
+      chunk.end = is_last
+                      ? size
+                      : least(chunk.start + total_of_chunk(partition, number, chunk.number), size);
+    }
+    visit(partition.walks_rows ? partition.share(number, step, chunk)
+                               : find_share(partition, number));
+    if (!partition.walks_rows) return;
+    __syncthreads();
+  } while (++step < partition.num_steps.divisor);
 }
 
 }  // namespace baracuda::cuda

@@ -83,15 +83,22 @@ JB_DEVICE std::byte* start_rows(const Input& input, const std::byte* from, int r
   const int offset = (thread_index() - first_row * vectors) * kVectorBytes;
   const bool is_inner =
       input.holds(from - kVectorBytes, (rows - 1) * from_pitch + bytes + 2 * kVectorBytes);
-  int row = first_row < step ? first_row : rows, at = phase + row * to_pitch;
-  from += row * from_pitch + offset;
-  JB_NO_UNROLL
-  for (; row < rows; row += step, at += step * to_pitch, from += step * from_pitch) {
-    const int skew = at & (kVectorBytes - 1);
-    if (offset >= skew + bytes) continue;
-    std::byte* to = stage + at - skew + offset;
-    is_inner ? __pipeline_memcpy_async(to, from - skew, kVectorBytes)
-             : start_vector(input, from - skew, to);
+  const auto for_each_row = [&](auto start) {
+    const std::byte* row = from + first_row * from_pitch + offset;
+    const int64_t from_step = step * from_pitch;
+    const int to_step = step * to_pitch, end = first_row < step ? rows * to_pitch : 0;
+#pragma unroll 2
+    for (int at = phase + first_row * to_pitch; at - phase < end; at += to_step, row += from_step) {
+      const int skew = at & (kVectorBytes - 1);
+      if (offset - bytes < skew) start(row - skew, stage + (at - skew + offset));
+    }
+  };
+  if (is_inner) {
+    for_each_row([](const std::byte* from, std::byte* to) {
+      __pipeline_memcpy_async(to, from, kVectorBytes);
+    });
+  } else {
+    for_each_row([&](const std::byte* from, std::byte* to) { start_vector(input, from, to); });
   }
   return stage + phase;
 }

@@ -17,15 +17,15 @@ constexpr int kThreads = 256;
 constexpr int kRingBytes = 49 * 1024;
 
 // For tiles whose copies all fit in shared memory, where they are just more terms.
-template <class T>
+template <class T, int kAtOnce>
 __global__ void __launch_bounds__(kFoldThreads)
     fold_tiles(const __grid_constant__ SumCopiesPlan plan,
-               const __grid_constant__ Fold<kFoldThreads> fold) {
+               const __grid_constant__ Fold<kFoldThreads, kAtOnce> fold) {
   const Tile tile = plan.tiling.tile(blockIdx.x);
   const auto start_copy = [&]<int kTeam>(std::integral_constant<int, kTeam>, uint32_t number,
                                          Stretch copy) {
     std::byte* stage = dynamic_shared() + number * stage_bytes(plan.tiling.max_big * sizeof(T));
-    fold.enter<kTeam>(
+    fold.template enter<kTeam>(
         plan, number,
         start_span<kTeam>({plan.source, plan.source_bytes},
                           reinterpret_cast<const T*>(plan.source) + copy.start, copy.size, stage));
@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kFoldThreads)
   }
   finish_spans();
   T* result = reinterpret_cast<T*>(plan.result) + tile.small.start;
-  fold.apply<T>(plan, result, tile.small.size);
+  fold.template apply<T>(plan, result, tile.small.size);
 }
 
 // A thread's part of the sum of a tile's copies.
@@ -136,7 +136,7 @@ JB_DEVICE void add_copies(const SumCopiesPlan& plan, const Tile& tile, uint32_t 
 template <class T>
 __global__ void __launch_bounds__(kThreads, 4)
     sum_tiles(const __grid_constant__ SumCopiesPlan plan,
-              const __grid_constant__ Fold<kThreads> fold, int batch) {
+              const __grid_constant__ Fold<kThreads, 4> fold, int batch) {
   using Sum = Accumulator<T>;
   uint32_t number = blockIdx.x;
   const uint32_t group = plan.groups.count.take_digit(number), groups = plan.groups.count.divisor;
@@ -185,15 +185,20 @@ void launch_sums(const SumCopiesPlan& plan, cudaStream_t stream) {
   using Sum = Accumulator<T>;
   const int elements = plan.tiling.max_big, stage = stage_bytes(elements * sizeof(T));
   if (plan.only_folds) {
-    const Fold<kFoldThreads> fold(plan, plan.tiling.num_copies, plan.tiling.num_copies * stage);
-    return launch<kFoldThreads>(fold_tiles<T>, plan.num_blocks, fold.shared_end(), stream, plan,
-                                fold);
+    return visit_flag(sizeof(T) <= 2 && plan.tiling.max_small >= 16 * kFoldThreads,
+                      [&](auto has_many) {
+                        constexpr int kAtOnce = has_many && sizeof(T) <= 2 ? 8 : 4;
+                        const int copies = plan.tiling.num_copies;
+                        const Fold<kFoldThreads, kAtOnce> fold(plan, copies, copies * stage);
+                        launch<kFoldThreads>(fold_tiles<T, kAtOnce>, plan.num_blocks,
+                                             fold.shared_end(), stream, plan, fold);
+                      });
   }
 
   const int batch = least<int64_t>(kRingBytes / 2 / stage, plan.groups.size);
   const int stages = least<int64_t>(2 * batch, plan.groups.size);
   const bool stages_sums = plan.num_terms > 1 || plan.partials;
-  const Fold<kThreads> fold(
+  const Fold<kThreads, 4> fold(
       plan, 1, stages_sums ? stage_bytes(round_up(elements, kVectorBytes) * sizeof(Sum)) : 0);
   launch<kThreads>(sum_tiles<T>, plan.num_blocks, most(stages * stage, fold.shared_end()), stream,
                    plan, fold, batch);

@@ -77,12 +77,9 @@ JB_DEVICE Accumulator<T> sum_staged(const T* term, int stride, int count) {
 // For slices that are narrow or not aligned. The piece goes through shared memory, where each run's
 // sum takes the place of its last term.
 template <class T, bool kOneFeature>
-__global__ void __launch_bounds__(kThreads)
-    sum_staged_slices(const __grid_constant__ SumSegmentsPlan plan, int stage_offset) {
+JB_DEVICE void sum_staged_share(const SumSegmentsPlan& plan, const Share& share, uint32_t part,
+                                int stage_offset) {
   using Sum = Accumulator<T>;
-  uint32_t number = blockIdx.x;
-  const uint32_t part = kOneFeature ? 0 : plan.num_parts.take_digit(number);
-  const Share share = find_share(plan.partition, number);
   const Crossings crossings(plan, share, part);
   if (share.is_idle()) return crossings.record();
   const SlotMap map(plan.partition, share);
@@ -151,12 +148,34 @@ __global__ void __launch_bounds__(kThreads)
   const int first = crossings.first_slice();
   const int place =
       kOneFeature ? (walker.group - warp_skew(result + first)) & (kThreads - 1) : walker.group;
-#pragma unroll 4
-  for (int slice = first + place; slice < end; slice += groups) {
+  result += (first + place) * (kOneFeature ? 1 : plan.features);
+  const int64_t stride = kOneFeature ? kThreads : groups * plan.features;
+  const auto sum_of = [&](int slice) {
     const int last = map.last_slot(slice);
-    result[kOneFeature ? slice : slice * plan.features] =
-        last == SlotMap::kNone ? T{} : terms[last * pitch];
+    const auto bits = load<Bits<sizeof(T)>>(terms + most(last, 0) * pitch);
+    return bit_cast<T>(last == SlotMap::kNone ? decltype(bits){0} : bits);
+  };
+  int slice = first + place;
+  JB_NO_UNROLL
+  for (; slice + (kBatch - 1) * groups < end; slice += kBatch * groups) {
+    T batch[kBatch];
+    JB_UNROLL
+    for (int k = 0; k < kBatch; ++k) batch[k] = sum_of(slice + k * groups);
+    JB_UNROLL
+    for (int k = 0; k < kBatch; ++k, result += stride) *result = batch[k];
   }
+  JB_NO_UNROLL
+  for (; slice < end; slice += groups, result += stride) *result = sum_of(slice);
+}
+
+template <class T, bool kOneFeature>
+__global__ void __launch_bounds__(kThreads, 8)
+    sum_staged_slices(const __grid_constant__ SumSegmentsPlan plan, int stage_offset) {
+  uint32_t number = blockIdx.x;
+  const uint32_t part = kOneFeature ? 0 : plan.num_parts.take_digit(number);
+  for_each_share(plan.partition, number, [&](const Share& share) {
+    sum_staged_share<T, kOneFeature>(plan, share, part, stage_offset);
+  });
 }
 
 // For slices of whole, aligned vectors, wide enough that a group's own accesses are coalesced.

@@ -79,6 +79,17 @@ def test_row_of_more_chunks_than_a_block_has_threads(kernels, check):
     check(kernels, np.dtype(np.float32), 2, counts, 2_100_000, ())
 
 
+@pytest.mark.parametrize(
+    ("check", "kernel"), [(check_decode, "expand_narrow_rows"), (check_sums, "sum_staged_rows")]
+)
+def test_thousands_of_rows_of_several_chunks(kernels, check, kernel):
+    counts = kernels.rng.integers(0, 3, (2001, 4099), np.int8)
+    counts[0, 7:70], counts[1, :3000], counts[2] = 127, 0, 5
+    for _ in range(2):
+        check(kernels, np.dtype(np.int8), len(counts), counts, 7000, ())
+    kernels.assert_reached(cpu="", cuda=kernel)
+
+
 @pytest.mark.parametrize("features", [(), (5,), (40,), (67,)])
 def test_runs_across_very_many_pieces(kernels, features):
     long = 1_200_000 // (features[0] if features else 1)

@@ -50,6 +50,15 @@ def test_repeat_matches_numpy(kernels):
     kernels.assert_reached(**REARRANGERS)
 
 
+def test_bytes_with_many_axes_in_a_tile(kernels):
+    x = random_bits((1301, 7, 3, 5, 31), np.uint8)
+    for axes in [(-4, -2), (-5, -3, -1)]:
+        assert_same(*kernels.call(Flip("native", axes, False), x), np.flip(x, axes), axes)
+    for x, repeats in [(x[:, 0, 0], (1, 9, 7)), (x[0, 0], (3001, 3, 2))]:
+        assert_same(*kernels.call(Repeat("native", repeats), x), np.tile(x, repeats), repeats)
+    kernels.assert_reached(cpu="shuffle_tiles", cuda="gather_bands")
+
+
 def test_sum_of_copies_matches_exact_sums(kernels):
     for seed in range(160):
         dtype = kernels.pick(SUMMANDS)
