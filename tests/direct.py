@@ -14,6 +14,20 @@ from jax.core import ShapedArray
 from samples import assert_same, random_bits
 
 
+def _avals(arrays):
+    return [ShapedArray(x.shape, x.dtype) for x in arrays]
+
+
+def _signature(op, operands):
+    """The types of the operands and of the results with the workspace, and the attributes."""
+    batch, rows = op.split(_avals(operands))
+    results = [(row.dtype.name, (*batch, *row.shape)) for row in op.result_rows(*rows)]
+    if (workspace := op.workspace_bytes(*rows)) is not None:
+        results.append(("uint8", (*batch, workspace)))
+    attributes = {name: [int(n) for n in np.ravel(v)] for name, v in op.attributes().items()}
+    return [(x.dtype.name, x.shape) for x in operands], results, attributes
+
+
 class Kernels:
     def __init__(self, platform):
         self.platform = platform
@@ -32,25 +46,26 @@ class Kernels:
                 assert_same(result, expected, f"AVX2 against the baseline, {op}", any_nan=True)
         return first
 
+    def plan(self, op, *operands):
+        """Plans a call on arrays that need only have a shape and a dtype."""
+        return self.extensions[0].plan(op.target, *_signature(op, operands))
+
     def _call(self, extension, op, operands, in_place):
-        batch, rows = op.split([ShapedArray(x.shape, x.dtype) for x in operands])
-        types = [((*batch, *row.shape), row.dtype) for row in op.result_rows(*rows)]
-        results = [random_bits(shape, dtype, seed=1) for shape, dtype in types]
+        operand_types, result_types, attributes = _signature(op, operands)
+        outputs = [random_bits(shape, dtype, seed=1) for dtype, shape in result_types]
+        results = outputs[: len(op.result_rows(*op.split(_avals(operands))[1]))]
         is_aligned = self.chance(0.6)
         offsets = [
             0 if is_aligned else int(self.rng.integers(16)) * x.itemsize % 16
             for x in (*operands, *results)
         ]
-        outputs = list(results)
-        if (workspace := op.workspace_bytes(*rows)) is not None:
-            outputs.append(random_bits((*batch, workspace), np.uint8))
-            offsets.append(0)
+        offsets += [0] * (len(outputs) - len(results))  # XLA always aligns the workspace.
 
         plan = extension.run(
             op.target,
-            [(x.dtype.name, x.shape) for x in operands],
-            [(x.dtype.name, x.shape) for x in outputs],
-            {name: [int(n) for n in np.ravel(value)] for name, value in op.attributes().items()},
+            operand_types,
+            result_types,
+            attributes,
             [np.array(x).ravel().view(np.uint8) for x in operands]
             + [x.reshape(-1).view(np.uint8) for x in outputs],
             offsets,

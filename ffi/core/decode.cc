@@ -14,7 +14,9 @@ constexpr int64_t kMinPieceBytes = 8 * 1024;
 // The shared memory for a chunk's counts and its narrow slices, before and after packing.
 constexpr int64_t kChunkBytes = 32 * 1024;
 // One long run makes the counts seem larger than most are, and shorter chunks would then be many.
-constexpr int64_t kMinCudaChunkRuns = 640;
+constexpr int64_t kMinCudaChunkRuns = 896;
+// The part of a piece that is left for a chunk's counts being larger than the mean.
+constexpr double kSlack = 0.125;
 // The workspace's table has room for chunks of half this length.
 constexpr int64_t kMinCpuChunkRuns = 64;
 constexpr int64_t kCpuChunkRuns = 16 * 1024;
@@ -23,25 +25,28 @@ constexpr int64_t kCpuChunkRuns = 16 * 1024;
 constexpr int64_t kMinWalkedRows = 2000;
 constexpr int64_t kFewBytesPerRun = 24;
 
-// Narrower slices than this cannot be read from global memory in whole sectors.
-constexpr int64_t kMinDirectSliceBytes = 64;
+// Narrower slices than this waste much of the sectors that they touch in global memory.
+constexpr int64_t kMinDirectSliceBytes = 192;
 // What a block of the gradient adds up from shared memory, and the most that it can. Two-byte terms
 // take more instructions for each byte, and do better with one more block beside them.
-constexpr int64_t staged_bytes(int width) { return width > 2 ? 37 * 1024 : 252 * kShareThreads; }
+constexpr int64_t staged_bytes(int width) { return width > 2 ? 34 * 1024 : 252 * kShareThreads; }
 constexpr int64_t kMaxStagedBytes = 60 * 1024;
 // And from global memory.
-constexpr int64_t kDirectBytes = 64 * 1024;
+constexpr int64_t kDirectBytes = 96 * 1024;
 // Wider parts would leave a piece too few slots for what its partial sums cost.
 constexpr int64_t max_staged_lanes(int width) {
   return width == 2 ? kShareThreads : least(384 / width, 96);
 }
 constexpr int64_t kMaxDirectLanes = 16;
 
-// Where a row has several chunks, most of them are made to fit in one piece. A single chunk needs
-// no table, which is worth scanning it again for each of a few pieces.
+// Where a row has several chunks, most of them are made to nearly fill whole pieces. A single chunk
+// needs no table, which is worth scanning it again for each of a few pieces.
 void cut_for_cuda(Partition& partition, int64_t slice_bytes, int64_t max_runs, int64_t max_slots) {
-  const int64_t fitting = max_slots * 7 / 8 * partition.runs / most(partition.size, 1);
-  const int64_t runs = std::clamp(fitting, kMinCudaChunkRuns, max_runs);
+  const int64_t size = most(partition.size, 1);
+  const double runs_per_piece = double(max_slots) * most(partition.runs, 1) / double(size);
+  const double pieces = std::ceil(kMinCudaChunkRuns / runs_per_piece + kSlack) - kSlack;
+  const auto runs =
+      int64_t(std::clamp<double>(pieces * runs_per_piece, kMinCudaChunkRuns, max_runs));
   partition.cut_counts(partition.runs <= 2 * runs ? max_runs : runs);
   // Short runs leave a chunk few slots, and smaller pieces leave room for more blocks.
   const int64_t chunk_slots =

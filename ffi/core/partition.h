@@ -54,6 +54,8 @@ struct Share {
 
   JB_INLINE int slices() const { return rows * runs; }
   JB_INLINE int slots() const { return rows * (end - begin); }
+  // Whether several other blocks read the same counts.
+  JB_INLINE bool has_large_chunk() const { return (chunk.end - chunk.start) / 4 > end - begin; }
   JB_INLINE bool is_idle() const { return begin == end && begin > chunk.start; }
 };
 

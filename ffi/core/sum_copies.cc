@@ -47,8 +47,10 @@ bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan
   const Tiling widest = tile(kTileBytes).tiling;
   const int64_t even_share = std::clamp(kWantedBytes / widest.num_copies, kMinCopyBytes,
                                         width == 2 ? kShortTileBytes : kTileBytes);
-  // The last makes a copy of each step along a repeated cut axis.
-  for (const int64_t bytes : {even_share, kTileBytes, int64_t{widest.big_step} * width}) {
+  if (widest.num_copies > kMaxCopies) return false;
+  // Tiles of one step make equal copies along a repeated cut axis.
+  const int64_t one_step = most(int64_t{widest.big_step} * width, kTileBytes / 2 / kMaxCopies);
+  for (const int64_t bytes : {even_share, kTileBytes, one_step}) {
     const TiledAxes tiled = tile(bytes);
     const Tiling& tiling = tiled.tiling;
     const int64_t copies = tiling.num_copies, terms = tiling.max_big / tiling.max_small;

@@ -38,7 +38,7 @@ JB_DEVICE void expand_narrow_share(const DecodePlan& plan, const Share& share, D
   const SlotMap map(plan.partition, share);
   const Unit* slices = start_span<kThreads>(
       {plan.source, plan.source_bytes}, reinterpret_cast<const Unit*>(first_slice(plan, share)),
-      share.slices() * units, dynamic_shared() + stage_offset);
+      share.slices() * units, dynamic_shared() + stage_offset, share.has_large_chunk());
   finish_spans();
   map.build();
   map.rank_segments();
@@ -92,9 +92,10 @@ __global__ void __launch_bounds__(kThreads, 10)
   });
 }
 
-// Marks an item whose slice lies at an end of the operand, where whole vectors cannot be read.
-constexpr uint32_t kAtEnd = SlotMap::kPadding >> 1;
-static_assert(kMaxChunkRuns <= kAtEnd);
+// Marks an item that takes a slow path: a slice at an end of the operand, where whole vectors
+// cannot be read, or the padding of a row with a fill value of its own.
+constexpr uint32_t kUnusual = SlotMap::kPadding >> 1;
+static_assert(kMaxChunkRuns <= kUnusual);
 
 // For larger slices, which are read through the cache. Unless they are aligned, a vector of the
 // result may take from two of them.
@@ -116,25 +117,35 @@ __global__ void __launch_bounds__(kThreads)
   uint16_t* items = reinterpret_cast<uint16_t*>(dynamic_shared() + items_offset);
   map.for_each_segment([&](int rank, uint32_t item) {
     constexpr int kReach = 2 * kVectorBytes;
-    const bool is_inner =
-        kAligned || item & SlotMap::kPadding ||
-        input.holds(source + item * plan.slice_bytes - kReach, part_bytes + 2 * kReach);
-    items[rank] = is_inner ? item : item | kAtEnd;
+    const bool is_usual = item & SlotMap::kPadding
+                              ? plan.fill.row_stride == 0 || item == SlotMap::kPadding
+                              : kAligned || input.holds(source + item * plan.slice_bytes - kReach,
+                                                        part_bytes + 2 * kReach);
+    items[rank] = is_usual ? item : item | kUnusual;
   });
+  const Vector first_fill = fill_vector(plan.fill, share.row);
   __syncthreads();
 
   const auto item_at = [&](uint32_t slot) -> uint32_t { return items[map.rank_at(slot)]; };
-  const auto read_inner = [&](uint32_t item, int offset) {
+  const auto number_of = [](uint32_t item) { return item & (kUnusual - 1); };
+  const auto read_usual = [&](uint32_t item, int offset) {
     const std::byte* from = source + item * plan.slice_bytes + offset;
-    return kAligned ? load<Vector>(from) : load_shifted(from - phase_of(from), phase_of(from));
+    const int shift = kAligned ? 0 : phase_of(from);
+    // A fill value looks the same at any shift that a slice can have.
+    Vector low = first_fill, high = first_fill;
+    if (item < SlotMap::kPadding) {
+      low = load<Vector>(from - shift);
+      if (!kAligned) high = load<Vector>(from - shift + kVectorBytes);
+    }
+    return kAligned ? low : shift_down(low, high, shift);
   };
   const auto read = [&](uint32_t item, int offset) {
-    if (item < kAtEnd) [[likely]] {
-      return read_inner(item, offset);
+    if (!(item & kUnusual)) [[likely]] {
+      return read_usual(item, offset);
     }
     if (kAligned || item & SlotMap::kPadding)
-      return fill_vector(plan.fill, share.row + (item ^ SlotMap::kPadding));
-    return Input::gather_bytes(input, source + (item ^ kAtEnd) * plan.slice_bytes + offset);
+      return fill_vector(plan.fill, share.row + number_of(item));
+    return Input::gather_bytes(input, source + number_of(item) * plan.slice_bytes + offset);
   };
 
   const Destination<kThreads> out(first_slot(plan, share) + skipped, share.slots() * part_bytes);
@@ -146,8 +157,8 @@ __global__ void __launch_bounds__(kThreads)
     const bool is_split = left < kVectorBytes;
     const uint32_t next = item_at(slot + is_split);
     const int next_offset = is_split ? -left : offset;
-    if ((item | next) < kAtEnd) [[likely]] {
-      return splice(read_inner(item, offset), read_inner(next, next_offset), left);
+    if (!((item | next) & kUnusual)) [[likely]] {
+      return splice(read_usual(item, offset), read_usual(next, next_offset), left);
     }
     return splice(read(item, offset), read(next, next_offset), left);
   });
@@ -155,9 +166,8 @@ __global__ void __launch_bounds__(kThreads)
     out.write_ends([&](uint32_t slot) {
       const int offset = plan.by_part_bytes.take_digit(slot);
       const uint32_t item = item_at(slot);
-      if (item < SlotMap::kPadding) return source[(item & ~kAtEnd) * plan.slice_bytes + offset];
-      return plan.fill.of_row(share.row +
-                              (item ^ SlotMap::kPadding))[offset & (plan.fill.width - 1)];
+      if (item < SlotMap::kPadding) return source[number_of(item) * plan.slice_bytes + offset];
+      return plan.fill.of_row(share.row + number_of(item))[offset & (plan.fill.width - 1)];
     });
   }
 }

@@ -39,7 +39,7 @@ class SlotMap {
       const int64_t total = partition.first_count(partition.rows - 1) + partition.runs;
       entries_ = start_span<kThreads>({format.data, total * format.width},
                                       reinterpret_cast<const int32_t*>(format.data) + first,
-                                      share.slices(), stage);
+                                      share.slices(), stage, share.has_large_chunk());
     } else {
       entries_ = reinterpret_cast<int32_t*>(stage);
       visit_width<8>(format.width, [&]<class Count>(Count) {

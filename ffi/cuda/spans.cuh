@@ -71,6 +71,23 @@ JB_DEVICE T* start_span(const Input& input, const T* from, int count, std::byte*
   return reinterpret_cast<T*>(stage + phase);
 }
 
+// Like `start_span`. If many blocks read the same span, it goes through the L1 cache, which whole
+// vectors pass by: they would all queue for a few slices of the L2 cache.
+template <int kThreads, class T>
+JB_DEVICE T* start_span(const Input& input, const T* from, int count, std::byte* stage,
+                        bool is_popular) {
+  const int phase = phase_of(from), bytes = whole_vectors(phase + count * sizeof(T));
+  const std::byte* aligned = reinterpret_cast<const std::byte*>(from) - phase;
+  if (!is_popular || !input.holds(aligned, bytes))
+    return start_span<kThreads>(input, from, count, stage);
+  constexpr int kHalf = kVectorBytes / 2;
+  JB_NO_UNROLL
+  for (int at = thread_index() * kHalf; at < bytes; at += kThreads * kHalf) {
+    __pipeline_memcpy_async(stage + at, aligned + at, kHalf);
+  }
+  return reinterpret_cast<T*>(stage + phase);
+}
+
 // Starts copying `rows` spans of `bytes` each, and returns where the first will begin. They are
 // `from_pitch` apart, and will be `to_pitch` apart. The two must have the same phase,
 // and leave a vector between the rows.

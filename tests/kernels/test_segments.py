@@ -90,7 +90,7 @@ def test_thousands_of_rows_of_several_chunks(kernels, check, kernel):
     kernels.assert_reached(cpu="", cuda=kernel)
 
 
-@pytest.mark.parametrize("features", [(), (5,), (40,), (67,)])
+@pytest.mark.parametrize("features", [(), (5,), (64,), (267,)])
 def test_runs_across_very_many_pieces(kernels, features):
     long = 1_200_000 // (features[0] if features else 1)
     counts = np.array([[3, long, 0, long, 5], [0, 0, 2 * long, 1, 1]])
@@ -99,6 +99,6 @@ def test_runs_across_very_many_pieces(kernels, features):
 
 @pytest.mark.parametrize("check", [check_decode, check_sums])
 def test_rows_without_runs_or_without_slots(kernels, check):
-    for features in [(), (40,)]:
+    for features in [(), (64,)]:
         check(kernels, np.dtype(np.float32), 3, np.zeros((3, 0), np.int32), 20_000, features)
         check(kernels, np.dtype(np.float32), 3, np.ones((3, 5000), np.int32), 0, features)
