@@ -108,4 +108,4 @@ def solve_by_segments(
     )
 
 
-SOLVERS = {"PyTorch": solve, "PyTorch segment_reduce": solve_by_segments}
+SOLVERS: dict[str, Callable] = {"PyTorch": solve, "PyTorch segment_reduce": solve_by_segments}

@@ -13,6 +13,20 @@ import numpy as np
 from jax.core import ShapedArray
 from samples import assert_same, random_bits
 
+# Every kernel that the planners can choose, on the CPU and on CUDA, by the test that reaches it.
+KERNELS = {
+    "tiles": ("copy_tiles gather_rows shuffle_tiles", "copy_tiles gather_tiles"),
+    "bands": ("shuffle_tiles", "gather_bands"),
+    "sums of copies": ("fold_tiles sum_tiles sum_tiles_in_groups",) * 2,
+    "conversions": ("convert",) * 2,
+    "encodings": ("encode_packed_rows encode_chained_tiles",) * 2,
+    "decodings": ("expand_narrow_slices expand_wide_slices",) * 2,
+    "narrow sums": ("sum_runs", "sum_staged_slices"),
+    "wide sums": ("sum_runs", "sum_staged_slices sum_wide_slices"),
+    "walked decodings": ("expand_narrow_slices", "expand_narrow_rows"),
+    "walked sums": ("sum_runs", "sum_staged_rows"),
+}
+
 
 def _avals(arrays):
     return [ShapedArray(x.shape, x.dtype) for x in arrays]
@@ -77,10 +91,14 @@ class Kernels:
         self.reached.add((plan["kernel"], plan["index_bits"]))
         return results
 
-    def assert_reached(self, **kernels_of_platform):
-        """Requires that each of these kernels ran, with both index widths."""
-        names = kernels_of_platform[self.platform].split()
-        assert self.reached >= {(name, bits) for name in names for bits in (32, 64)}
+    def names(self, *groups):
+        return {
+            name for group in groups for name in KERNELS[group][self.platform == "cuda"].split()
+        }
+
+    def assert_reached(self, group):
+        """Requires that each of a group's kernels ran, with both index widths."""
+        assert self.reached >= set(itertools.product(self.names(group), (32, 64)))
 
     def chance(self, probability):
         return bool(self.rng.random() < probability)

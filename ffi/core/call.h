@@ -93,6 +93,28 @@ void expect_type(std::string_view name, const Array& array, DType dtype, Shape b
 // Returns the workspace's size in bytes.
 int64_t check_workspace(const Array& workspace);
 
+// Hands out the workspace from the front.
+class Workspace {
+ public:
+  explicit Workspace(const Array& array) : data_(array.data), size_(check_workspace(array)) {}
+
+  int64_t size() const { return size_; }
+
+  template <class T>
+  T* take(int64_t bytes) {
+    require(bytes <= size_ - used_, "the workspace must hold at least ", used_ + bytes,
+            " bytes, got ", size_);
+    std::byte* taken = data_ ? data_ + used_ : nullptr;
+    used_ = least(round_up(used_ + bytes, 8), size_);
+    return reinterpret_cast<T*>(taken);
+  }
+
+ private:
+  std::byte* data_;
+  int64_t size_;
+  int64_t used_ = 0;
+};
+
 // Returns a number of tiles or blocks, which has to fit in a launch.
 uint32_t check_block_count(int64_t count);
 

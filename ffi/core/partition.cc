@@ -1,6 +1,17 @@
 #include "core/partition.h"
 
+#include <cmath>
+
 namespace baracuda {
+namespace {
+
+// The part of a piece that is left for a chunk's counts being larger than the mean.
+constexpr double kSlack = 0.125;
+// Blocks walk whole rows only where there are a few for each block that runs at once.
+constexpr int64_t kMinWalkedRows = 2000;
+constexpr int64_t kFewBytesPerRun = 24;
+
+}  // namespace
 
 void Partition::cut_counts(int64_t max_runs) {
   num_chunks = static_cast<int>(most(ceil_div<int64_t>(runs, max_runs), 1));
@@ -19,6 +30,27 @@ void Partition::cut_slots(int64_t max_slots, int64_t max_rows) {
       runs == 0 ? 1 : std::min<int64_t>({chunk_runs / runs, max_slots / most(size, 1), max_rows});
   rows_per_block = static_cast<int>(most(rows_that_fit, 1));
   num_shares = ceil_div<int64_t>(rows, rows_per_block) * num_steps.divisor;
+}
+
+// Where a row has several chunks, most of them are made to nearly fill whole pieces. A single chunk
+// needs no table, which is worth scanning it again for each of a few pieces.
+void Partition::cut_for_cuda(int64_t slice_bytes, int64_t max_runs, int64_t max_slots) {
+  const double runs_per_piece = double(max_slots) * most(runs, 1) / most(size, 1);
+  const double pieces = std::ceil(kMinCudaChunkRuns / runs_per_piece + kSlack) - kSlack;
+  const auto fitting =
+      int64_t(std::clamp<double>(pieces * runs_per_piece, kMinCudaChunkRuns, max_runs));
+  cut_counts(runs <= 2 * fitting ? max_runs : fitting);
+  // Short runs leave a chunk few slots, and smaller pieces leave room for more blocks.
+  const int64_t chunk_slots = int64_t{size} * chunk_runs / most(runs, 1);
+  const bool has_chunks = num_chunks > 1;
+  if (has_chunks) max_slots = least(max_slots, most(chunk_slots * 3 / 2, kMaxChunkRuns));
+  cut_slots(max_slots, kMaxShareRows);
+
+  // Filling the table reads the counts a second time, which matters if they are much of the data.
+  const bool table_is_costly = has_chunks && !counts.shared && slice_bytes < kVectorBytes &&
+                               (int64_t{runs} + size) * slice_bytes < kFewBytesPerRun * runs;
+  walks_rows = table_is_costly && rows >= kMinWalkedRows;
+  if (walks_rows) num_shares = rows;
 }
 
 Expansion check_expansion(const Call& call, const Array& compact, const Array& expanded,

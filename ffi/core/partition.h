@@ -16,6 +16,17 @@
 
 namespace baracuda {
 
+// The CUDA blocks of both operations, and what one can hold.
+inline constexpr int kShareThreads = 128;
+inline constexpr int kMaxChunkRuns = 4096;
+inline constexpr int kMaxPieceSlots = 32 * 1024;
+inline constexpr int kMaxShareRows = 512;
+// One long run makes the counts seem larger than most are, and shorter chunks would then be many.
+inline constexpr int64_t kMinCudaChunkRuns = 896;
+// What a CPU task takes at most.
+inline constexpr int64_t kCpuChunkRuns = 16 * 1024;
+inline constexpr int64_t kCpuPieceBytes = 256 * 1024;
+
 // The counts, of any integer dtype.
 struct Counts {
   const std::byte* data;
@@ -121,6 +132,8 @@ struct Partition {
   // These set the chunks, then the pieces. Neither is larger than asked.
   void cut_counts(int64_t max_runs);
   void cut_slots(int64_t max_slots, int64_t max_rows);
+  // Does both, and chooses whether the blocks walk rows.
+  void cut_for_cuda(int64_t slice_bytes, int64_t max_runs, int64_t max_slots);
 };
 
 // What the two operations' arrays have in common.

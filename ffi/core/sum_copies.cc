@@ -39,15 +39,15 @@ bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan
   // Folding two-byte terms takes long enough that smaller blocks end the kernel sooner.
   constexpr int64_t kShortTileBytes = 12 * 1024;
   // Each copy costs a warp its set-up, and each term an entry in a table.
-  constexpr int64_t kMaxCopies = 12, kMinCopyBytes = 2560, kMaxTerms = 4096;
+  constexpr int64_t kMaxCopies = 12, kMaxTerms = 4096;
   const int width = width_of(plan.dtype);
   const auto tile = [&](int64_t bytes) {
     return make_tiling(axes, static_cast<int>(bytes / width), call.needs_wide_index());
   };
   const Tiling widest = tile(kTileBytes).tiling;
-  const int64_t even_share = std::clamp(kWantedBytes / widest.num_copies, kMinCopyBytes,
-                                        width == 2 ? kShortTileBytes : kTileBytes);
   if (widest.num_copies > kMaxCopies) return false;
+  const int64_t even_share =
+      least(kWantedBytes / widest.num_copies, width == 2 ? kShortTileBytes : kTileBytes);
   // Tiles of one step make equal copies along a repeated cut axis.
   const int64_t one_step = most(int64_t{widest.big_step} * width, kTileBytes / 2 / kMaxCopies);
   for (const int64_t bytes : {even_share, kTileBytes, one_step}) {
@@ -59,7 +59,7 @@ bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan
     const int64_t all_bytes = copies * tiling.max_big * width;
     const bool fit = copies <= kMaxCopies && copies * terms <= kMaxTerms && all_bytes <= kMaxBytes;
     const bool pays = widest.max_big > widest.max_small && all_bytes >= kTileBytes / 2;
-    if (widest.num_copies > 1 && !(are_alike && fit && pays)) continue;
+    if (copies > 1 && !(are_alike && fit && pays)) continue;
 
     plan.only_folds = true;
     plan.tiling = tiling;
@@ -117,8 +117,9 @@ Planned<SumCopiesPlan> plan_sum_copies(const Call& call) {
   plan.source_bytes = source.bytes();
   plan.result_size = result.bytes() / width;
 
-  if (!(call.on_cuda() && plan_few_copies(call, axes, plan)))
+  if (!(call.on_cuda() && plan_few_copies(call, axes, plan))) {
     plan_groups(call, axes, summary.workspace_bytes, plan);
+  }
 
   if (plan.groups.count.divisor > 1) {
     plan.partials = call.results[1].data;

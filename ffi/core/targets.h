@@ -10,6 +10,7 @@
 #include "core/encode.h"
 #include "core/rearrange.h"
 #include "core/sum_copies.h"
+#include "core/sum_segments.h"
 
 namespace baracuda {
 

@@ -44,8 +44,9 @@ class Crossings {
   // Every block has to call this, idle or not. An idle one needs no map.
   JB_DEVICE void record() const {
     const Partition& partition = plan_.partition;
-    if (thread_index() > 0 || part_ > 0 || share_.piece == partition.piece_of(share_.chunk.end))
+    if (thread_index() > 0 || part_ > 0 || share_.piece == partition.piece_of(share_.chunk.end)) {
       return;
+    }
     Crossing crossing = {};
     if (!share_.is_idle() && goes_on() && SlotMap::high().begin >= share_.begin) {
       crossing.run = share_.first_run + SlotMap::high().slice;
@@ -103,11 +104,13 @@ __global__ void __launch_bounds__(kCrossingThreads)
     const uint32_t boundary = first_boundary + long_levels[i];
     const auto [run, pieces] = plan.crossings[boundary];
     Pack<Sum, 1> after = {};
-    if (has_feature)
+    if (has_feature) {
       after[0] = lanes.sum_level(sums(plan.sums_after, boundary), plan.features, pieces);
+    }
     lanes.add_levels(after);
-    if (has_feature && lanes.level() == 0)
+    if (has_feature && lanes.level() == 0) {
       finish(boundary, run, *sums(plan.sums_before, boundary) + after[0]);
+    }
     __syncthreads();
   }
 }

@@ -4,6 +4,7 @@
 // thread makes aligned vectors of it. A bit for each slot at which a run starts leads from a slot
 // to its slice in a few instructions, so runs of any length cost the same.
 
+#include "cuda/destination.cuh"
 #include "cuda/shares.cuh"
 #include "cuda/slot_map.cuh"
 
@@ -143,8 +144,9 @@ __global__ void __launch_bounds__(kThreads)
     if (!(item & kUnusual)) [[likely]] {
       return read_usual(item, offset);
     }
-    if (kAligned || item & SlotMap::kPadding)
+    if (kAligned || item & SlotMap::kPadding) {
       return fill_vector(plan.fill, share.row + number_of(item));
+    }
     return Input::gather_bytes(input, source + number_of(item) * plan.slice_bytes + offset);
   };
 

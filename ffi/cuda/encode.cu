@@ -3,6 +3,7 @@
 // A block finds the heads of a tile's runs and lists them in shared memory. Neighbouring threads
 // then write neighbouring slots, so the stores are coalesced however the runs fall.
 
+#include "cuda/destination.cuh"
 #include "cuda/look_back.cuh"
 #include "cuda/run_heads.cuh"
 
@@ -159,8 +160,9 @@ __global__ void __launch_bounds__(kThreads, 5)
       }
       out.values[slot] = value;
       out.counts[slot] = count;
-      if (plan.index)
+      if (plan.index) {
         out.index[slot] = count ? position - heads.begin() - row * plan.length : plan.length;
+      }
     }
     if (next_round >= heads.count()) break;
     __syncthreads();

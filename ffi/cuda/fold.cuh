@@ -33,16 +33,18 @@ class Fold {
     }
   }
 
-  // Writes the tile's `size` sums, rounded if `Result` is not their own type.
+  // Writes a tile's sums to their `place` in `result`, rounded if `Result` is not their own type.
   template <class Term, class Result>
-  JB_DEVICE void apply(const SumCopiesPlan& plan, Result* result, uint32_t size) const {
-    const uint32_t terms = terms_.divisor;
+  JB_DEVICE void apply(const SumCopiesPlan& plan, Result* result, Stretch place) const {
+    const uint32_t size = place.size, terms = terms_.divisor;
+    result += place.start;
     uint32_t rotated = lanes_.level() + row_length_.divide(lanes_.lane()) * rotation_;
     rotated = terms_.take_digit(rotated);
     // A warp's results are consecutive, so that the last pass occupies few warps.
     const int step = least(lanes_.count(), kWarpSize), within = lanes_.lane() & (step - 1);
     int first = (lanes_.lane() - within) * kAtOnce + within;
-    if (lanes_.depth() == 1) first -= warp_skew(result);
+    // Warps write whole sectors. The order of the additions must not follow the address.
+    if (lanes_.depth() == 1) first -= static_cast<int>(place.start) & (kWarpSize - 1);
 
     do {
       uint32_t offsets[kAtOnce];

@@ -4,7 +4,8 @@
 // group of copies. Global memory sees only long runs of aligned vectors, whatever the shape, and
 // the source is read once for many copies.
 
-#include "cuda/spans.cuh"
+#include "cuda/destination.cuh"
+#include "cuda/staging.cuh"
 
 namespace baracuda::cuda {
 namespace {
@@ -129,8 +130,9 @@ void run(const RearrangePlan& plan, cudaStream_t stream) {
   }
   const int big = stage_bytes(plan.tiling.max_big * plan.unit_bytes);
   visit_width(plan.unit_bytes, [&]<class Unit>(Unit) {
-    if (plan.in_place)
+    if (plan.in_place) {
       return launch<kThreads>(exchange_tiles<Unit>, plan.num_blocks, 3 * big, stream, plan);
+    }
     const int needed = small + (plan.map.is_identity() ? 0 : big);
     launch<kThreads>(rearrange_tiles<Unit>, plan.num_blocks,
                      most(needed, plan.mostly_writes ? kWriterBytes : 0), stream, plan);

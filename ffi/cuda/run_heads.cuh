@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cuda/scan.cuh"
-#include "cuda/spans.cuh"
+#include "cuda/staging.cuh"
 
 namespace baracuda::cuda {
 
@@ -101,8 +101,9 @@ class RunHeads {
         for (uint32_t heads = heads_[w]; heads;) {
           const int bit = 31 - __clz(heads);
           heads ^= 1u << bit;
-          if (static_cast<uint32_t>(--i) <= static_cast<uint32_t>(to - from))
+          if (static_cast<uint32_t>(--i) <= static_cast<uint32_t>(to - from)) {
             listed(i) = entry(w, bit);
+          }
         }
       }
     }

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "cuda/scan.cuh"
-#include "cuda/spans.cuh"
+#include "cuda/staging.cuh"
 
 namespace baracuda::cuda {
 

@@ -2,10 +2,12 @@
 //
 // A block brings a few of a tile's copies at a time to shared memory, where their different
 // alignments no longer matter, and adds them in registers. It then folds the repeated axes inside
-// the tile. There are no atomics: the order of the additions follows from the plan.
+// the tile. A tile with few copies is folded straight from them. There are no atomics: the order of
+// the additions follows from the plan.
 
+#include "cuda/destination.cuh"
 #include "cuda/fold.cuh"
-#include "cuda/spans.cuh"
+#include "cuda/staging.cuh"
 
 namespace baracuda::cuda {
 namespace {
@@ -40,8 +42,7 @@ __global__ void __launch_bounds__(kFoldThreads)
     }
   }
   finish_spans();
-  T* result = reinterpret_cast<T*>(plan.result) + tile.small.start;
-  fold.template apply<T>(plan, result, tile.small.size);
+  fold.template apply<T>(plan, reinterpret_cast<T*>(plan.result), tile.small);
 }
 
 // A thread's part of the sum of a tile's copies.
@@ -152,21 +153,21 @@ __global__ void __launch_bounds__(kThreads, 4)
                sums);
   }
 
-  T* result = reinterpret_cast<T*>(plan.result) + tile.small.start;
+  T* result = reinterpret_cast<T*>(plan.result);
   if (plan.num_terms == 1 && !plan.partials) {
     sums.write_rounded(reinterpret_cast<T*>(shared), tile.big.size);
     __syncthreads();
-    return store_span<kThreads>(result, shared, tile.small.size * sizeof(T));
+    return store_span<kThreads>(result + tile.small.start, shared, tile.small.size * sizeof(T));
   }
   sums.write(reinterpret_cast<Sum*>(shared), tile.big.size);
   fold.enter<kThreads>(plan, 0, reinterpret_cast<const Sum*>(shared));
   __syncthreads();
-  if (!plan.partials) return fold.apply<Sum>(plan, result, tile.small.size);
-  Sum* partials =
-      reinterpret_cast<Sum*>(plan.partials) + group * plan.result_size + tile.small.start;
-  if (plan.num_terms == 1)
-    return store_span<kThreads>(partials, shared, tile.small.size * sizeof(Sum));
-  fold.apply<Sum>(plan, partials, tile.small.size);
+  if (!plan.partials) return fold.apply<Sum>(plan, result, tile.small);
+  Sum* partials = reinterpret_cast<Sum*>(plan.partials) + group * plan.result_size;
+  if (plan.num_terms == 1) {
+    return store_span<kThreads>(partials + tile.small.start, shared, tile.small.size * sizeof(Sum));
+  }
+  fold.apply<Sum>(plan, partials, tile.small);
 }
 
 template <class T>

@@ -16,4 +16,4 @@ def test_every_pair_matches_the_oracle(kernels):
         (y,) = kernels.call(Cast("native", target, saturate), x)
         expected = exact_cast.cast(x, target, saturate)
         assert_same(y, expected, f"{source}[{length}] to {target}, {saturate=}", any_nan=True)
-    kernels.assert_reached(cpu="convert", cuda="convert")
+    kernels.assert_reached("conversions")

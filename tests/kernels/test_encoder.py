@@ -38,8 +38,7 @@ def test_runs_match_numpy(kernels, masked):
             x = random_bits(shape, dtype, seed)
         size = kernels.pick([length, length // mean, kernels.length(length), 3 * length + 5, 0])
         check(kernels, x, size, draw_mask(kernels, shape, seed) if masked else None)
-    names = "encode_packed_rows encode_chained_tiles"
-    kernels.assert_reached(cpu=names, cuda=names)
+    kernels.assert_reached("encodings")
 
 
 @pytest.mark.parametrize("mean", [2, 100_000])

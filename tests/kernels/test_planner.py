@@ -5,9 +5,10 @@ Planning needs no GPU, so this covers the CUDA planner wherever it was built.
 
 import math
 
+import jax
 import numpy as np
 import pytest
-from direct import Kernels
+from direct import KERNELS, Kernels
 from jax import ShapeDtypeStruct as Type
 from samples import NUMBERS, SUMMANDS
 
@@ -46,11 +47,23 @@ def run_length_problems(kernels, elements):
 
 @pytest.mark.parametrize("problems", [tiled_problems, run_length_problems])
 @pytest.mark.parametrize("built_for", jb.native_platforms())
-def test_no_problem_is_refused_and_large_ones_get_the_wide_index(built_for, problems):
+def test_every_problem_gets_a_kernel_that_the_tests_reach(built_for, problems):
     kernels = Kernels(built_for)
     for _ in range(3000):
         for op, *operands in problems(kernels, kernels.length(2**34)):
             plan = kernels.plan(op, *operands)
-            assert plan["kernel"] != "none"
+            assert plan["kernel"] in kernels.names(*KERNELS)
             if operands[0].size * operands[0].dtype.itemsize > MAX_LENGTH:
                 assert plan["index_bits"] == 64
+
+
+@pytest.mark.parametrize("problems", [tiled_problems, run_length_problems])
+@pytest.mark.parametrize("built_for", jb.native_platforms())
+def test_explain_names_the_same_kernels_and_index_widths(built_for, problems):
+    kernels = Kernels(built_for)
+    for elements in (2**10, 2**20, 2**26, 2**33):
+        for op, *operands in problems(kernels, elements):
+            with jax.enable_x64(True):
+                (plan,) = jb.explain(op, *operands, platform=built_for)
+            expected = kernels.plan(op, *operands)
+            assert (plan.kernel, plan.index_bits) == (expected["kernel"], expected["index_bits"])

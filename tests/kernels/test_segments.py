@@ -58,8 +58,7 @@ def test_decoding_matches_numpy(kernels, has_features):
     for _ in range(120):
         dtype = kernels.pick([*WHOLE_BYTES[:17], np.dtype(np.complex128)])
         check_decode(kernels, dtype, *draw_problem(kernels, dtype, has_features))
-    names = "expand_narrow_slices expand_wide_slices"
-    kernels.assert_reached(cpu=names, cuda=names)
+    kernels.assert_reached("decodings")
 
 
 @pytest.mark.parametrize("has_features", [False, True])
@@ -67,8 +66,7 @@ def test_sums_match_exact_sums(kernels, has_features):
     for _ in range(120):
         dtype = kernels.pick(SUMMANDS)
         check_sums(kernels, dtype, *draw_problem(kernels, dtype, has_features))
-    wide = " sum_wide_slices" * has_features
-    kernels.assert_reached(cpu="sum_runs", cuda="sum_staged_slices" + wide)
+    kernels.assert_reached("wide sums" if has_features else "narrow sums")
 
 
 @pytest.mark.parametrize("check", [check_decode, check_sums])
@@ -79,15 +77,24 @@ def test_row_of_more_chunks_than_a_block_has_threads(kernels, check):
     check(kernels, np.dtype(np.float32), 2, counts, 2_100_000, ())
 
 
+def test_row_of_more_chunks_than_are_scanned_at_once(kernels):
+    # Slices of 15 bytes make the shortest chunks.
+    counts = (kernels.rng.random((1, 11_000_003)) < 0.01).astype(np.int8)
+    x = np.broadcast_to(random_bits((1, counts.size, 1), np.uint8), (1, counts.size, 15))
+    size, fill = int(counts.sum()), np.zeros((), np.uint8)
+    (y,) = kernels.call(Decode("native", 1, size), x, counts, fill)
+    assert_same(y, x[:, counts[0] > 0])
+
+
 @pytest.mark.parametrize(
-    ("check", "kernel"), [(check_decode, "expand_narrow_rows"), (check_sums, "sum_staged_rows")]
+    ("check", "group"), [(check_decode, "walked decodings"), (check_sums, "walked sums")]
 )
-def test_thousands_of_rows_of_several_chunks(kernels, check, kernel):
+def test_thousands_of_rows_of_several_chunks(kernels, check, group):
     counts = kernels.rng.integers(0, 3, (2001, 4099), np.int8)
     counts[0, 7:70], counts[1, :3000], counts[2] = 127, 0, 5
     for _ in range(2):
         check(kernels, np.dtype(np.int8), len(counts), counts, 7000, ())
-    kernels.assert_reached(cpu="", cuda=kernel)
+    kernels.assert_reached(group)
 
 
 @pytest.mark.parametrize("features", [(), (5,), (64,), (267,)])

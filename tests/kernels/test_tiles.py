@@ -1,5 +1,6 @@
 """flip, repeat and repeat's gradient, on shapes around the edges of their tiles."""
 
+import itertools
 import math
 
 import numpy as np
@@ -11,7 +12,6 @@ from jax_baracuda._flip import Flip
 from jax_baracuda._repeat import Repeat, SumCopies
 
 WIDTHS = [np.dtype(name) for name in ("u1", "u1", "u2", "u4", "u8", "c16")]
-REARRANGERS = {"cpu": "copy_tiles gather_rows shuffle_tiles", "cuda": "copy_tiles gather_tiles"}
 
 
 def draw_bytes(kernels):
@@ -37,7 +37,7 @@ def test_flip_matches_numpy(kernels, in_place):
         axes = tuple(axis for axis in range(-rank, 0) if kernels.chance(0.5))
         (y,) = kernels.call(Flip("native", axes, in_place), x, in_place=in_place)
         assert_same(y, np.flip(x, axes), f"{dtype}{x.shape} along {axes}")
-    kernels.assert_reached(**REARRANGERS)
+    kernels.assert_reached("tiles")
 
 
 def test_repeat_matches_numpy(kernels):
@@ -47,25 +47,41 @@ def test_repeat_matches_numpy(kernels):
         x = random_bits(shape, dtype, seed)
         (y,) = kernels.call(Repeat("native", repeats), x)
         assert_same(y, np.tile(x, repeats), f"{dtype}{shape} by {repeats}")
-    kernels.assert_reached(**REARRANGERS)
+    kernels.assert_reached("tiles")
 
 
 def test_bytes_with_many_axes_in_a_tile(kernels):
     x = random_bits((1301, 7, 3, 5, 31), np.uint8)
     for axes in [(-4, -2), (-5, -3, -1)]:
         assert_same(*kernels.call(Flip("native", axes, False), x), np.flip(x, axes), axes)
-    for x, repeats in [(x[:, 0, 0], (1, 9, 7)), (x[0, 0], (3001, 3, 2))]:
-        assert_same(*kernels.call(Repeat("native", repeats), x), np.tile(x, repeats), repeats)
-    kernels.assert_reached(cpu="shuffle_tiles", cuda="gather_bands")
+    for y, repeats in [(x[:, 0, 0], (1, 9, 7)), (x[0, 0], (3001, 3, 2))]:
+        assert_same(*kernels.call(Repeat("native", repeats), y), np.tile(y, repeats), repeats)
+    kernels.assert_reached("bands")
+
+
+def check_sum(kernels, dtype, shape, repeats, seed=0):
+    tiled = small_integers(tuple(np.multiply(shape, repeats)), dtype, seed)
+    (y,) = kernels.call(SumCopies("native", repeats), tiled)
+    expected = reference.sum_copies(tiled, shape)
+    assert_same(y, expected, f"{dtype}{shape} by {repeats}", any_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32])
+def test_sums_of_copies_that_fill_a_tile_or_a_few(kernels, dtype):
+    for row_bytes, length in itertools.product(range(5000, 50_000, 1500), (1, 6, 250)):
+        count = row_bytes // length // np.dtype(dtype).itemsize | 1
+        check_sum(kernels, np.dtype(dtype), (3, length), (kernels.pick([1, 1, 3]), count))
+
+
+def test_order_of_additions_does_not_follow_the_buffers_addresses(kernels):
+    x = kernels.rng.normal(size=(5000, 24)).astype(np.float32)
+    first, *others = (kernels.call(SumCopies("native", (1, 8)), x)[0] for _ in range(12))
+    for result in others:
+        assert_same(result, first)
 
 
 def test_sum_of_copies_matches_exact_sums(kernels):
     for seed in range(160):
         dtype = kernels.pick(SUMMANDS)
-        shape, repeats = draw_repeats(kernels, dtype)
-        tiled = small_integers(tuple(np.multiply(shape, repeats)), dtype, seed)
-        (y,) = kernels.call(SumCopies("native", repeats), tiled)
-        expected = reference.sum_copies(tiled, shape)
-        assert_same(y, expected, f"{dtype}{shape} by {repeats}", any_nan=True)
-    names = "fold_tiles sum_tiles sum_tiles_in_groups"
-    kernels.assert_reached(cpu=names, cuda=names)
+        check_sum(kernels, dtype, *draw_repeats(kernels, dtype), seed)
+    kernels.assert_reached("sums of copies")

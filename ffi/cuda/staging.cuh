@@ -1,6 +1,6 @@
-// A block's transfers of contiguous bytes between global and shared memory.
+// Copies spans of global memory to shared memory, without waiting for them.
 //
-// Global memory is always accessed in aligned vectors, wherever a span starts. That is why an odd
+// Global memory is always read in aligned vectors, wherever a span starts. That is why an odd
 // shape costs no more than a round one.
 
 #pragma once
@@ -52,8 +52,9 @@ JB_DEVICE void start_inner_vectors(const std::byte* from, int bytes, std::byte* 
 // The same for any vectors.
 template <int kThreads>
 JB_DEVICE void start_vectors(const Input& input, const std::byte* from, int bytes, std::byte* to) {
-  if (phase_of(from) == 0 && input.holds(from, bytes))
+  if (phase_of(from) == 0 && input.holds(from, bytes)) {
     return start_inner_vectors<kThreads>(from, bytes, to);
+  }
   constexpr int kStride = kThreads * kVectorBytes;
   JB_NO_UNROLL
   for (int at = first_offset<kThreads>(); at < bytes; at += kStride, to += kStride) {
@@ -78,8 +79,9 @@ JB_DEVICE T* start_span(const Input& input, const T* from, int count, std::byte*
                         bool is_popular) {
   const int phase = phase_of(from), bytes = whole_vectors(phase + count * sizeof(T));
   const std::byte* aligned = reinterpret_cast<const std::byte*>(from) - phase;
-  if (!is_popular || !input.holds(aligned, bytes))
+  if (!is_popular || !input.holds(aligned, bytes)) {
     return start_span<kThreads>(input, from, count, stage);
+  }
   constexpr int kHalf = kVectorBytes / 2;
   JB_NO_UNROLL
   for (int at = thread_index() * kHalf; at < bytes; at += kThreads * kHalf) {
@@ -94,8 +96,8 @@ JB_DEVICE T* start_span(const Input& input, const T* from, int count, std::byte*
 template <int kThreads>
 JB_DEVICE std::byte* start_rows(const Input& input, const std::byte* from, int rows, int bytes,
                                 int64_t from_pitch, std::byte* stage, int to_pitch) {
-  const int vectors = whole_vectors(bytes + kVectorBytes - 1) / kVectorBytes,
-            step = kThreads / vectors;
+  const int vectors = whole_vectors(bytes + kVectorBytes - 1) / kVectorBytes;
+  const int step = kThreads / vectors;
   const int phase = phase_of(from), first_row = thread_index() / vectors;
   const int offset = (thread_index() - first_row * vectors) * kVectorBytes;
   const bool is_inner =
@@ -137,72 +139,6 @@ JB_DEVICE void finish_spans() {
   __pipeline_commit();
   __pipeline_wait_prior(kLeft);
   __syncthreads();
-}
-
-// A destination as a head of single bytes, a body of aligned vectors, and a tail.
-template <int kThreads>
-class Destination {
- public:
-  JB_DEVICE Destination(void* to, int bytes)
-      : to_(static_cast<std::byte*>(to)),
-        bytes_(bytes),
-        head_(least(-phase_of(to) & (kVectorBytes - 1), bytes)),
-        tail_start_(head_ + ((bytes - head_) & -kVectorBytes)) {}
-
-  JB_DEVICE int head() const { return head_; }
-
-  // Writes `make(offset)` to the body, `kBatch` vectors at a time so that their loads overlap.
-  template <int kBatch = 1, class Make>
-  JB_DEVICE void write_body(Make make) const {
-    // Each warp writes whole cache lines.
-    constexpr int kLineBytes = 128, kStride = kThreads * kVectorBytes;
-    const int skew = static_cast<int>(reinterpret_cast<uintptr_t>(to_ + head_) % kLineBytes);
-    int at = head_ + ((thread_index() * kVectorBytes - skew) & (kStride - 1));
-    if constexpr (kBatch > 1) {
-      for (; at + (kBatch - 1) * kStride < tail_start_; at += kBatch * kStride) {
-        Vector vectors[kBatch];
-        JB_UNROLL
-        for (int i = 0; i < kBatch; ++i) vectors[i] = make(at + i * kStride);
-        JB_UNROLL
-        for (int i = 0; i < kBatch; ++i) store(to_ + at + i * kStride, vectors[i]);
-      }
-    }
-    JB_NO_UNROLL
-    for (; at < tail_start_; at += kStride) store(to_ + at, make(at));
-  }
-
-  // Writes the byte `make(offset)` to each place in the head and the tail.
-  template <class Make>
-  JB_DEVICE void write_ends(Make make) const {
-    const int i = thread_index();
-    if (i >= 2 * kVectorBytes) return;
-    const int at = i < head_ ? i : tail_start_ + i - head_;
-    if (at < bytes_) to_[at] = make(at);
-  }
-
- private:
-  std::byte* to_;
-  int bytes_, head_, tail_start_;
-};
-
-// Copies a span out of a stage.
-template <int kThreads>
-JB_DEVICE void store_span(void* to, const std::byte* from, int bytes) {
-  const Destination<kThreads> destination(to, bytes);
-  const int shift = phase_of(from + destination.head());
-  if (shift == 0) {
-    destination.write_body([&](int at) { return load<Vector>(from + at); });
-  } else {
-    destination.write_body([&](int at) { return load_shifted(from + at - shift, shift); });
-  }
-  destination.write_ends([&](int at) { return from[at]; });
-}
-
-template <int kThreads, class T>
-JB_DEVICE void fill_span(T* to, int count, T value) {
-  const Destination<kThreads> destination(to, count * static_cast<int>(sizeof(T)));
-  destination.write_body([vector = splat(value)](int) { return vector; });
-  destination.write_ends([&](int at) { return std::byte(value >> at % sizeof(T) * 8); });
 }
 
 }  // namespace baracuda::cuda
