@@ -8,7 +8,7 @@ import functools
 import re
 import statistics
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -63,9 +63,14 @@ def plain_decode(values: jax.Array, counts: jax.Array) -> jax.Array:
     return jnp.repeat(values, counts, total_repeat_length=values.size)
 
 
-def microseconds(program: Callable, *inputs: jax.Array) -> float:
-    times = timeit.repeat(lambda: jax.block_until_ready(program(*inputs)), number=1, repeat=15)
-    return 1e6 * statistics.median(times)
+def microseconds(programs: Sequence[Callable], *inputs: jax.Array) -> list[float]:
+    """Each program's median time. They take turns, because a device that has been idle is slow."""
+
+    def seconds(program: Callable) -> float:
+        return timeit.timeit(lambda: jax.block_until_ready(program(*inputs)), number=1)
+
+    turns = [[seconds(program) for program in programs] for _ in range(60)]
+    return [1e6 * statistics.median(times) for times in zip(*turns, strict=True)]
 
 
 def compare(name: str, ours: Callable, plain: Callable, *inputs: jax.Array, rtol: float = 0) -> Any:
@@ -75,7 +80,7 @@ def compare(name: str, ours: Callable, plain: Callable, *inputs: jax.Array, rtol
     for got, wanted in zip(jax.tree.leaves(result), jax.tree.leaves(expected), strict=True):
         np.testing.assert_allclose(np.float32(got), np.float32(wanted), rtol, err_msg=name)
     targets = re.findall(r'custom_call_target="(jax_baracuda_\w+)"', programs[0].as_text() or "")
-    times = "".join(f"{microseconds(program, *inputs):11,.0f} us" for program in programs)
+    times = "".join(f"{time:11,.0f} us" for time in microseconds(programs, *inputs))
     print(f"{name:18}{times}   {', '.join(dict.fromkeys(targets)) or 'none: plain XLA'}")
     return result
 
@@ -115,7 +120,8 @@ def main() -> None:
         )
     except (OSError, ValueError) as error:
         parser.error(f"cannot write the picture: {error}")
-    print(f"\nThe mask's {mask.size:,} pixels make {int(num_runs.sum()):,} runs.")
+    print("\nTimes include dispatch, which on a GPU is most of a picture this small.")
+    print(f"The mask's {mask.size:,} pixels make {int(num_runs.sum()):,} runs.")
     print(f"{options.output} shows the photograph, its wallpaper, the gradient and the mask.")
 
 
