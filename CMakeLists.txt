@@ -31,7 +31,7 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-fno-strict-aliasing;-fno-trapping-math;-ffp-contract=off>")
 if(JAX_BARACUDA_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitizers};-O1;-g1>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitizers};-O0;-g1>")
   add_link_options(${sanitizers})
 endif()
 
