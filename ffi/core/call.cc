@@ -16,14 +16,15 @@ std::ostream& operator<<(std::ostream& out, const Array& array) {
   return out << ']';
 }
 
-const std::vector<int64_t>& Call::integers(std::string_view name) const {
+std::span<const int64_t> Call::integers(std::string_view name) const {
   const auto found = std::ranges::find_if(attributes, [&](auto& a) { return a.first == name; });
   require(found != attributes.end(), "the attribute `", name, "` is missing");
-  return found->second;
+  if (const int64_t* value = std::get_if<int64_t>(&found->second)) return {value, 1};
+  return std::get<std::span<const int64_t>>(found->second);
 }
 
 int64_t Call::integer(std::string_view name) const {
-  const std::vector<int64_t>& values = integers(name);
+  const std::span<const int64_t> values = integers(name);
   require(values.size() == 1, "the attribute `", name, "` must be one value, got ", values.size());
   return values[0];
 }
@@ -48,17 +49,19 @@ bool Call::needs_wide_index() const {
 
 void expect_type(std::string_view name, const Array& array, DType dtype, Shape batch,
                  std::initializer_list<int64_t> row) {
+  if (array.dtype == dtype && array.shape.size() == batch.size() + row.size() &&
+      std::ranges::equal(array.shape.first(batch.size()), batch) &&
+      std::ranges::equal(array.shape.last(row.size()), row)) {
+    return;
+  }
   std::vector<int64_t> shape(batch.begin(), batch.end());
   shape.insert(shape.end(), row);
-  require(array.dtype == dtype && std::ranges::equal(array.shape, shape), '`', name, "` must be ",
-          Array{dtype, shape, nullptr}, ", got ", array);
+  refuse('`', name, "` must be ", Array{dtype, shape, nullptr}, ", got ", array);
 }
 
-int64_t check_workspace(const Array& workspace) {
-  require(workspace.dtype == DType::kUint8, "the workspace must be uint8, got ", workspace);
-  require(workspace.size() == 0 || phase_of(workspace.data) == 0,
-          "the workspace must be aligned to 16 bytes");
-  return workspace.size();
+Workspace::Workspace(const Array& array) : data_(array.data), size_(array.size()) {
+  require(array.dtype == DType::kUint8, "the workspace must be uint8, got ", array);
+  require(size_ == 0 || phase_of(data_) == 0, "the workspace must be aligned to 16 bytes");
 }
 
 uint32_t check_block_count(int64_t count) {

@@ -6,6 +6,7 @@
 #include <sstream>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "core/dtype.h"
@@ -34,17 +35,21 @@ std::ostream& operator<<(std::ostream& out, const Array& array);
 
 enum class Platform : uint8_t { kCpu, kCuda };
 
+// A boolean, an integer or a list of integers.
+using Attribute = std::variant<int64_t, std::span<const int64_t>>;
+
+// It borrows its shapes, names and lists, since copying them would cost as much as a small kernel.
 struct Call {
   Platform platform = Platform::kCpu;
   // Lets tests reach the 64-bit index with small arrays.
   bool force_wide_index = false;
   std::vector<Array> operands;
   std::vector<Array> results;
-  // A boolean or an integer is a list of one.
-  std::vector<std::pair<std::string, std::vector<int64_t>>> attributes;
+  std::vector<std::pair<std::string_view, Attribute>> attributes;
 
   bool on_cuda() const { return platform == Platform::kCuda; }
-  const std::vector<int64_t>& integers(std::string_view name) const;
+  // A single value counts as a list of one, and the other way round.
+  std::span<const int64_t> integers(std::string_view name) const;
   int64_t integer(std::string_view name) const;
 
   // Checks the numbers of arrays, and that each array is aligned for its dtype.
@@ -75,28 +80,27 @@ struct Planned {
   Summary summary;
 };
 
-// Refuses the call unless `condition` holds. The handler turns the exception into an FFI error.
+// The handler turns the exception into an FFI error.
 template <class... Parts>
-void require(bool condition, const Parts&... message) {
-  if (condition) [[likely]] {
-    return;
-  }
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... message) {
   std::ostringstream out;
   (out << ... << message);
   throw std::invalid_argument(out.str());
+}
+
+template <class... Parts>
+void require(bool condition, const Parts&... message) {
+  if (!condition) refuse(message...);
 }
 
 // Requires `array` to have `dtype`, and the shape `batch` followed by `row`.
 void expect_type(std::string_view name, const Array& array, DType dtype, Shape batch,
                  std::initializer_list<int64_t> row = {});
 
-// Returns the workspace's size in bytes.
-int64_t check_workspace(const Array& workspace);
-
 // Hands out the workspace from the front.
 class Workspace {
  public:
-  explicit Workspace(const Array& array) : data_(array.data), size_(check_workspace(array)) {}
+  explicit Workspace(const Array& array);
 
   int64_t size() const { return size_; }
 

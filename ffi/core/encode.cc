@@ -78,7 +78,8 @@ Planned<EncodePlan> plan_encode(const Call& call) {
   EncodePlan plan = check_arrays(call);
   const int64_t length = plan.length, size = plan.size;
   Summary summary = {"encode_packed_rows", {plan.rows, length}};
-  summary.workspace_bytes = check_workspace(call.results.back());
+  Workspace workspace(call.results.back());
+  summary.workspace_bytes = workspace.size();
 
   int64_t capacity = kCpuEncodeTileElements;
   if (call.on_cuda()) {
@@ -110,10 +111,7 @@ Planned<EncodePlan> plan_encode(const Call& call) {
   plan.padders_per_row = Divider(padders);
   plan.num_padders = check_block_count(plan.rows * (tiles + padders)) - plan.num_tiles;
   if (tiles > 1 && plan.rows > 0) {
-    const int64_t needed = (1 + int64_t{plan.num_tiles}) * sizeof(uint64_t);
-    require(summary.workspace_bytes >= needed, "the workspace must hold ", needed, " bytes, got ",
-            summary.workspace_bytes);
-    plan.workspace = reinterpret_cast<uint64_t*>(call.results.back().data);
+    plan.workspace = workspace.take<uint64_t>(plan.workspace_bytes());
   }
   return {plan, summary};
 }

@@ -53,6 +53,14 @@ struct Slots {
   int end;
 };
 
+// A tile of a chain.
+struct Link {
+  uint32_t row;
+  int predecessors, column, elements;
+  // Where it begins in the flattened keys.
+  int64_t start;
+};
+
 struct EncodePlan {
   const std::byte* keys;
   const uint8_t* where;  // Or null, like `index` and `inverse`.
@@ -77,6 +85,15 @@ struct EncodePlan {
   uint32_t num_padders;
   // A ticket counter, then a status for each tile, all to be cleared. Null if no tile waits.
   uint64_t* workspace;
+
+  int64_t workspace_bytes() const { return (1 + int64_t{num_tiles}) * sizeof(uint64_t); }
+
+  JB_INLINE Link link(uint32_t tile) const {
+    uint32_t row = tile;
+    const int predecessors = tiles_per_row.take_digit(row), column = predecessors * tile_length;
+    return {row, predecessors, column, least(tile_length, length - column),
+            int64_t{row} * length + column};
+  }
 
   // The slots padded by a chain's tile of `elements` from `column` on, with `own` runs.
   JB_INLINE Slots padding_of_tile(int column, int elements, int runs_before, int own) const {

@@ -104,7 +104,7 @@ Planned<SumCopiesPlan> plan_sum_copies(const Call& call) {
 
   SumCopiesPlan plan = {};
   Summary summary = {"none", lengths_of(merge_axes(axes))};
-  summary.workspace_bytes = check_workspace(call.results[1]);
+  summary.workspace_bytes = Workspace(call.results[1]).size();
   summary.set_accumulator(source.dtype);
   if (result.size() == 0) return {plan, summary};
 

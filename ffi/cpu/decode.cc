@@ -9,17 +9,25 @@
 namespace baracuda::cpu {
 namespace {
 
+// The copies of a single unit that are written at once.
+template <class Unit>
+constexpr int kBurst = 64 / sizeof(Unit);
+
+// Writes at least one burst, and at least `count` copies.
+template <class Unit>
+JB_INLINE void write_bursts(Unit value, int count, Unit* out) {
+  const auto write = [&](Unit* burst) {
+    for (int i = 0; i < kBurst<Unit>; ++i) burst[i] = value;
+  };
+  write(out);
+  for (ptrdiff_t done = kBurst<Unit>; done < count; done += kBurst<Unit>) write(out + done);
+}
+
 // Writes `count` copies of a slice. It may write further, up to `limit`.
 template <class Unit>
 JB_INLINE void write_copies(const Unit* slice, ptrdiff_t units, int count, Unit* out, Unit* limit) {
   if (units == 1) {
-    constexpr ptrdiff_t kAtOnce = 64 / sizeof(Unit);
-    const Unit value = *slice;
-    Unit* const end = out + count;
-    if (limit - end < kAtOnce) return std::fill(out, end, value);
-    do {
-      for (ptrdiff_t i = 0; i < kAtOnce; ++i) out[i] = value;
-    } while ((out += kAtOnce) < end);
+    std::fill_n(out, count, *slice);
   } else if (units * sizeof(Unit) < kVectorBytes) {
     Unit padded[kVectorBytes / sizeof(Unit)] = {};
     std::copy_n(slice, units, padded);
@@ -48,8 +56,13 @@ void decode_row(const DecodePlan& plan, const Share& share, int64_t row, uint32_
               skipped;
   Unit* const limit = out + (share.end - share.begin) * units;
 
-  const int first = share.begin, last = share.end;
+  const int first = share.begin, last = share.end, last_roomy = last - kBurst<Unit>;
   for_each_run(partition, share, row, [&](int run, int begin, int end) {
+    if (kOneUnit && first <= begin && end <= last_roomy) [[likely]] {
+      write_bursts(source[run], end - begin, out);
+      out += end - begin;
+      return true;
+    }
     if (end >= first) {
       const int count = least(end, last) - most(begin, first);
       write_copies(source + run * stride + skipped, units, count, out, limit);

@@ -179,16 +179,14 @@ void encode_row(const EncodePlan& plan, int64_t row) {
 
 template <class Key, bool kMasked>
 void encode_tile(const EncodePlan& plan, uint32_t tile) {
-  uint32_t row = tile;
-  const int column = static_cast<int>(plan.tiles_per_row.take_digit(row)) * plan.tile_length;
-  const int elements = least(plan.tile_length, plan.length - column);
+  const auto [row, predecessors, column, elements, start] = plan.link(tile);
   Segment<Key, kMasked> segment(plan, row, column, elements);
   const Progress own = segment.find_heads();
 
   Progress before = {0, 0};
   if (plan.workspace) {
     uint64_t* status = plan.workspace + 1 + tile;
-    if (column > 0) {
+    if (predecessors > 0) {
       TileStatus previous;
       while (!(previous.word = __atomic_load_n(status - 1, __ATOMIC_RELAXED))) {
         std::this_thread::yield();
@@ -210,7 +208,7 @@ void encode(const EncodePlan& plan, const Threads& threads) {
                             [&](int64_t row) { encode_row<Key, kMasked>(plan, row); });
   }
   // A thread that took a range of tiles would wait for the whole range before it.
-  if (plan.workspace) std::fill_n(plan.workspace, 1 + plan.num_tiles, 0);
+  if (plan.workspace) memset(plan.workspace, 0, plan.workspace_bytes());
   std::atomic<uint32_t> ticket = 0;
   threads.for_each(plan.num_tiles, plan.tile_length * sizeof(Key),
                    [&](int64_t) { encode_tile<Key, kMasked>(plan, ticket++); });

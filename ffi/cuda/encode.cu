@@ -34,23 +34,9 @@ JB_DEVICE void pad(const EncodePlan& plan, int64_t row, Slots slots) {
   if (plan.index) fill_span<kThreads>(out.index, count, plan.length);
 }
 
-// A tile of a long row.
-struct Link {
-  uint32_t row;
-  int predecessors, column, elements;
-  int64_t start;
-
-  JB_DEVICE Link(const EncodePlan& plan, uint32_t tile) : row(tile) {
-    predecessors = plan.tiles_per_row.take_digit(row);
-    column = predecessors * plan.tile_length;
-    elements = least(plan.tile_length, plan.length - column);
-    start = int64_t{row} * plan.length + column;
-  }
-};
-
 template <class Key>
 JB_DEVICE void prefetch_tile(const EncodePlan& plan, uint32_t tile) {
-  const Link link(plan, tile);
+  const Link link = plan.link(tile);
   prefetch_span(plan.keys + link.start * sizeof(Key), link.elements * sizeof(Key));
   if (plan.where) prefetch_span(plan.where + link.start, link.elements);
 }
@@ -67,7 +53,7 @@ __global__ void __launch_bounds__(kThreads, kMasked ? 5 : 6)
   // Some block that starts about now gets this ticket.
   if (thread_index() == kWarpSize) prefetch_tile<Key>(plan, blockIdx.x);
   const uint32_t tile = plan.workspace ? take_ticket(plan.workspace) : blockIdx.x;
-  const auto [row, predecessors, column, elements, start] = Link(plan, tile);
+  const auto [row, predecessors, column, elements, start] = plan.link(tile);
   const bool ends_row = column + elements == plan.length;
   const auto announce = [&](bool is_complete, Progress progress) {
     if (ends_row) return;
@@ -183,10 +169,7 @@ __global__ void __launch_bounds__(kThreads, 5)
 }  // namespace
 
 void run(const EncodePlan& plan, cudaStream_t stream) {
-  if (plan.workspace) {
-    const size_t bytes = (size_t{1} + plan.num_tiles) * sizeof(uint64_t);
-    check(cudaMemsetAsync(plan.workspace, 0, bytes, stream));
-  }
+  if (plan.workspace) check(cudaMemsetAsync(plan.workspace, 0, plan.workspace_bytes(), stream));
   visit_width<8>(plan.fill.width, [&]<class Key>(Key) {
     visit_flag(plan.where != nullptr, [&]<bool kMasked>(std::bool_constant<kMasked>) {
       launch<kThreads>(plan.rows_per_tile > 0 ? encode_packed_rows<Key, kMasked>

@@ -43,13 +43,13 @@ Array read_array(const ffi::AnyBuffer& buffer) {
           static_cast<std::byte*>(buffer.untyped_data())};
 }
 
-std::vector<int64_t> read_attribute(const ffi::Dictionary& attributes, std::string_view name) {
-  if (attributes.contains<bool>(name)) return {*attributes.get<bool>(name)};
-  if (attributes.contains<int64_t>(name)) return {*attributes.get<int64_t>(name)};
+Attribute read_attribute(const ffi::Dictionary& attributes, std::string_view name) {
+  if (attributes.contains<bool>(name)) return int64_t{*attributes.get<bool>(name)};
+  if (attributes.contains<int64_t>(name)) return *attributes.get<int64_t>(name);
   const auto list = attributes.get<ffi::Span<const int64_t>>(name);
   require(list.has_value(), "the attribute `", name,
           "` must be a bool, an int64 or an int64 array");
-  return {list->begin(), list->end()};
+  return std::span(list->begin(), list->size());
 }
 
 }  // namespace
