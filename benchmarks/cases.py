@@ -301,6 +301,11 @@ class Unique(_Encoding):
     op = "unique"
 
     @property
+    def target(self) -> str:
+        """Its own kernel, or the encoder after XLA's sort."""
+        return "jax_baracuda_unique_"
+
+    @property
     def flat_peers_count(self) -> bool:
         return False
 

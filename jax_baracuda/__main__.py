@@ -39,8 +39,8 @@ def _checks(implementation: Implementation) -> dict[str, tuple[Any, np.ndarray, 
         ),
         "unique": (
             partial(jb.unique, size=101, **how),
-            x,
-            (*np.unique(x, return_counts=True), 101),
+            values,
+            (*np.unique(values, return_counts=True), 101),
         ),
         "repeat_interleave": (decode, values, x),
         "repeat_interleave's gradient": (

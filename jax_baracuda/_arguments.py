@@ -18,6 +18,10 @@ Implementation = Literal["native", "xla"] | None
 # Counts, positions and slots are int32.
 MAX_LENGTH = 2**31 - 1
 
+# The classes of concrete JAX arrays, which have no public names, as `check_array` meets them. This
+# is ten times as quick to ask as `isinstance(value, Array)`.
+array_types: set[type] = set()
+
 
 def describe(value: object) -> str:
     """A short rendering of an argument for an error message."""
@@ -30,7 +34,11 @@ def describe(value: object) -> str:
 
 def check_array(function: str, name: str, value: Any) -> Any:
     """Returns `value` in a form that `jax.jit` takes without changing an integer."""
+    if type(value) in array_types:
+        return value
     if isinstance(value, Array):
+        if not isinstance(value, jax.core.Tracer):
+            array_types.add(type(value))
         return value
     if isinstance(value, (np.ndarray, np.generic)):
         dtype = value.dtype

@@ -1,6 +1,9 @@
 """The `counts` of `repeat_interleave`: their checks, and the positions that they stand for."""
 
+import dataclasses
+import functools
 import math
+import weakref
 from typing import Any
 
 import jax
@@ -12,6 +15,23 @@ from jax_baracuda import _arguments, _dtypes
 from jax_baracuda._arguments import MAX_LENGTH, describe
 
 _NAME = "repeat_interleave"
+
+
+@dataclasses.dataclass(slots=True)
+class _Extent:
+    """What the checks need to know of concrete counts."""
+
+    shape: tuple[int, ...]
+    least: int
+    most: int
+    # Found only for a call without `size`.
+    largest_total: int | None = None
+    watcher: weakref.ref | None = None
+
+
+# Reading counts on the host takes longer than the kernel. A JAX array never changes, so each is
+# read once and has an entry here, under its `id`, for as long as it lives.
+_extents: dict[int, _Extent] = {}
 
 
 def check(
@@ -26,40 +46,51 @@ def check(
         total = counts * _check_shape((), shape, axis)
         if type(total) is int and total <= MAX_LENGTH:  # The commonest call needs no NumPy.
             return None, counts, total
-    counts = _as_array(counts)
-    runs = _check_shape(counts.shape, shape, axis)
+    extent = _extents.get(id(counts))
+    if extent is None:
+        counts = _as_array(counts)
+        if isinstance(counts, jax.core.Tracer):
+            _check_shape(counts.shape, shape, axis)
+            if size is None:
+                raise ValueError(
+                    f"{_NAME}: `size` is required when `counts` is traced, because a result's "
+                    "shape must be static. Pass the longest length that a row can have."
+                )
+            return counts, None, size
+        extent = _measure(counts)
 
-    if isinstance(counts, jax.core.Tracer):
-        if size is None:
-            raise ValueError(
-                f"{_NAME}: `size` is required when `counts` is traced, because a result's shape "
-                "must be static. Pass the longest length that a row can have."
-            )
-        return counts, None, size
-
-    host = _to_host(counts)
-    if host.size == 0:
-        return counts, None, 0 if size is None else size
-    # On a small array `argmin` and `argmax` are several times faster than `min` and `max`.
-    least = host.item(host.argmin())
-    if least < 0:
-        raise ValueError(
-            f"{_NAME}: `counts` must be zero or more, got {least}. To drop such slices, pass "
-            "jnp.maximum(counts, 0)."
-        )
-    if size is not None and size != least * runs:  # Then it is no plain `repeat`.
-        return counts, None, size
-    most = host.item(host.argmax())
+    runs = _check_shape(extent.shape, shape, axis)
+    least, most = extent.least, extent.most
     if size is None:
-        size = most * runs if least == most else _largest_total(host, most, runs)
+        if least == most or extent.shape[-1] == 1:
+            size = most * runs
+        else:
+            size = extent.largest_total = extent.largest_total or _largest_total(counts, most)
         if isinstance(size, int) and size > MAX_LENGTH:
             raise ValueError(
                 f"{_NAME}: `counts` add up to at least {size} in a row, and the limit is "
                 "2**31 - 1. Pass `size` to cut the rows, or split them."
             )
-    if least == most:
+    if least == most and size == most * runs:
         return None, most, size
     return counts, None, size
+
+
+def _measure(counts: Array | np.ndarray) -> _Extent:
+    host = _to_host(counts)
+    # On a small array `argmin` and `argmax` are several times faster than `min` and `max`.
+    least, most = (host.item(host.argmin()), host.item(host.argmax())) if host.size else (0, 0)
+    if least < 0:
+        raise ValueError(
+            f"{_NAME}: `counts` must be zero or more, got {least}. To drop such slices, pass "
+            "jnp.maximum(counts, 0)."
+        )
+    extent = _Extent(host.shape, least, most)
+    if host is not counts:
+        key = id(counts)
+        extent.watcher = weakref.ref(counts, lambda _: _extents.pop(key, None))
+        _extents[key] = extent
+    return extent
 
 
 def _as_array(counts: Any) -> Any:
@@ -89,6 +120,7 @@ def _from_sequence(counts: Any) -> Any:
     return array if array.size else array.astype(np.int32)
 
 
+@functools.lru_cache(maxsize=1024)
 def _check_shape(counts: tuple[int, ...], shape: tuple[int, ...], axis: int | None) -> int:
     """Returns the number of slices in a row."""
     if axis is None:
@@ -122,13 +154,11 @@ def _to_host(counts: Array | np.ndarray) -> np.ndarray:
     return np.asarray(counts)
 
 
-def _largest_total(counts: np.ndarray, most: int, runs: int) -> int:
+def _largest_total(counts: Array | np.ndarray, most: int) -> int:
     """Exact unless it is past the limit anyway, which keeps the sums within 64 bits."""
-    if counts.shape[-1] == 1:
-        return most * runs
     if most > MAX_LENGTH:
         return most
-    totals = np.add.reduce(counts, -1, np.int64, keepdims=True)
+    totals = np.add.reduce(_to_host(counts), -1, np.int64, keepdims=True)
     return totals.item(totals.argmax())
 
 

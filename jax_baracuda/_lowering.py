@@ -50,7 +50,9 @@ def _lower(platform: str | None, ctx: Context, *operands: ir.Value, op: Operatio
 
 def _is_native(platform: str | None, ctx: Context, op: Operation) -> bool:
     x = ctx.avals_in[0]
-    if op.implementation == "xla" or not op.target or op.unsupported_dtype(x.dtype) is not None:
+    if op.implementation == "xla" or op.unsupported_dtype(x.dtype) is not None:
+        return False
+    if not op.target_takes(*op.split(ctx.avals_in)[1]):
         return False
     if platform not in _extensions.EXTENSIONS:
         if op.implementation == "native":
@@ -116,7 +118,6 @@ def _lower_native(ctx: Context, operands: Sequence[ir.Value], op: Operation) -> 
     results[0] = ShapedArray(results[0].shape + unit, results[0].dtype)
 
     def call(x: Array, *others: Array) -> Sequence[Array]:
-        assert op.target
         if partitioned:
             others = tuple(
                 jnp.broadcast_to(array, batch + row.shape) if array.ndim else array

@@ -34,8 +34,8 @@ class Operation(abc.ABC):
     # Names the primitive.
     name: ClassVar[str]
     # Exported programs store the target with its operands, results and attributes: once it is
-    # released, a change to any of them needs a new version. None lowers to `xla` everywhere.
-    target: ClassVar[str | None]
+    # released, a change to any of them needs a new version.
+    target: ClassVar[str]
     # The positions of the operands that may lack the batch axes.
     shared: ClassVar[tuple[int, ...]] = ()
     primitive: ClassVar[Primitive]
@@ -63,6 +63,10 @@ class Operation(abc.ABC):
     @abc.abstractmethod
     def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
         """The dtype that rules the native kernels out for a first operand of `dtype`, if any."""
+
+    def target_takes(self, *rows: ShapedArray) -> bool:
+        """Whether the target serves these rows. If not, `xla` has to call a kernel of its own."""
+        return True
 
     def carried_axes(self) -> Sequence[int]:
         """The row axes, counted from the end, whose explicit sharding the result keeps."""

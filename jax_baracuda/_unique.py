@@ -1,20 +1,22 @@
 """`unique`: a sort, then the run-length encoder."""
 
 import dataclasses
-import functools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.core import ShapedArray
 from jax.typing import ArrayLike
 
 from jax_baracuda import _dtypes, _rows
 from jax_baracuda._arguments import Implementation
-from jax_baracuda._fill_value import Fill
 from jax_baracuda._keys import from_key, largest_key, to_keys
 from jax_baracuda._runs import Runs
-from jax_baracuda._unique_consecutive import Encode, Fields, Options, check_arguments, encode
+from jax_baracuda._unique_consecutive import Encode, find_runs
+
+# What the kernel takes in a row. It widens narrow keys to four bytes.
+_MAX_SORTED_BYTES = 16 * 1024
+_MAX_SLOTS = 16 * 1024
 
 
 def unique(
@@ -43,8 +45,9 @@ def unique(
         equal_nan: Counts all NaNs as one value. Otherwise each is a value of its own.
         return_index: Also finds each value's first occurrence.
         return_inverse: Also finds each element's slot.
-        implementation: `"native"`, `"xla"` or `None`, as in `flip`. It chooses the encoder: the
-            sort is always XLA's.
+        implementation: `"native"`, `"xla"` or `None`, as in `flip`. The kernel sorts rows of up
+            to 4,096 elements (2,048 of eight bytes) without `where` or indices. XLA sorts the
+            rest, and this then chooses the encoder that follows.
 
     Returns:
         The `Runs` of each sorted row.
@@ -54,30 +57,23 @@ def unique(
         >>> runs.values.tolist(), runs.counts.tolist(), runs.inverse.tolist()
         ([1, 4, 9, 0], [1, 2, 1, 0], [1, 2, 1, 0])
     """
-    arguments = check_arguments(
-        "unique",
-        x,
-        size,
-        where,
-        fill_value,
-        equal_nan,
-        return_index,
-        return_inverse,
-        implementation,
-    )
-    return Runs(*_unique(*arguments))
-
-
-@functools.partial(jax.jit, static_argnums=3, inline=True)
-def _unique(x: Array, where: Array | None, fill: Fill, options: Options) -> Fields:
-    return encode(SortAndEncode, x, where, fill, options)
+    options = size, equal_nan, return_index, return_inverse, implementation
+    return find_runs(SortAndEncode, x, where, fill_value, options)
 
 
 class SortAndEncode(Encode):
-    """Has the encoder's types and derivative, and no target of its own: it lowers to both steps."""
+    """Has the encoder's types and derivative. Its target does both steps at once, on short rows."""
 
     name = "unique"
-    target = None
+    target = "jax_baracuda_unique_v1"
+
+    def target_takes(self, *rows: ShapedArray) -> bool:
+        x = rows[0]
+        if self.masked or self.index or self.inverse:
+            return False
+        if not (isinstance(x.size, int) and isinstance(self.size, int)):
+            return False
+        return x.size * max(x.dtype.itemsize, 4) <= _MAX_SORTED_BYTES and self.size <= _MAX_SLOTS
 
     def xla(self, *operands: Array) -> list[Array]:
         x, fill, *masks = operands

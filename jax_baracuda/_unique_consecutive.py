@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -59,52 +59,59 @@ def unique_consecutive(
         >>> values.tolist(), counts.tolist(), int(num_runs)
         ([3, 3, 5, 0], [2, 1, 3, 0], 3)
     """
-    arguments = check_arguments(
-        "unique_consecutive",
-        x,
-        size,
-        where,
-        fill_value,
-        equal_nan,
-        return_index,
-        return_inverse,
-        implementation,
-    )
-    return Runs(*_unique_consecutive(*arguments))
+    options = size, equal_nan, return_index, return_inverse, implementation
+    return find_runs(Encode, x, where, fill_value, options)
 
 
-# What goes into and comes out of `jax.jit` is plain tuples, which an eager call pays the least for.
-# The static arguments: size, equal_nan, return_index, return_inverse and implementation.
-Options = tuple[int | None, bool, bool, bool, Implementation]
-# The fields of `Runs`.
-Fields = tuple[Array, Array, Array, Array | None, Array | None]
+def find_runs(encoder: type["Encode"], x: Any, where: Any, fill_value: Any, options: tuple) -> Runs:
+    """Checks the arguments and runs `encoder`. The usual call enters no further Python function."""
+    try:
+        program = _program(encoder, *options)
+    except TypeError:  # An option is wrong, or is an array, which has no hash.
+        program = None
+    if program is None:
+        program = _program(encoder, *_check_options(encoder.name, *options))
+    if type(x) not in _arguments.array_types:
+        x = _arguments.check_array(encoder.name, "x", x)
+    if where is None and type(fill_value) is int and fill_value == 0:
+        return Runs(*program(x))
+    if where is not None:
+        where = _arguments.check_array(encoder.name, "where", where)
+    return Runs(*program(x, where, check_fill(encoder.name, fill_value, x)))
 
 
-def check_arguments(
-    function: str,
-    x: Any,
-    size: Any,
-    where: Any,
-    fill_value: Any,
-    equal_nan: Any,
-    return_index: Any,
-    return_inverse: Any,
-    implementation: Any,
-) -> tuple[Array, Array | None, Fill, Options]:
-    """The checks that come before `jax.jit`."""
-    x = _arguments.check_array(function, "x", x)
+def _check_options(
+    function: str, size: Any, equal_nan: Any, index: Any, inverse: Any, implementation: Any
+) -> tuple[int | None, bool, bool, bool, Implementation]:
     return (
-        x,
-        None if where is None else _arguments.check_array(function, "where", where),
-        check_fill(function, fill_value, x),
-        (
-            _arguments.check_size(function, size),
-            _arguments.check_flag(function, "equal_nan", equal_nan),
-            _arguments.check_flag(function, "return_index", return_index),
-            _arguments.check_flag(function, "return_inverse", return_inverse),
-            _arguments.check_implementation(function, implementation),
-        ),
+        _arguments.check_size(function, size),
+        _arguments.check_flag(function, "equal_nan", equal_nan),
+        _arguments.check_flag(function, "return_index", index),
+        _arguments.check_flag(function, "return_inverse", inverse),
+        _arguments.check_implementation(function, implementation),
     )
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _program(encoder: type["Encode"], *options: Any) -> Callable[..., tuple]:
+    """A jitted function for these options, so that they are checked once and not in every call.
+
+    It returns the fields of `Runs` as a tuple, which `jax.jit` builds faster than a dataclass.
+    """
+    size, equal_nan, index, inverse, implementation = _check_options(encoder.name, *options)
+
+    def encode(x: Array, where: Array | None = None, fill: Fill = None) -> tuple:
+        where = _check_rows(encoder.name, x, where)
+        masks = [] if where is None else [where]
+        slots = x.shape[-1] if size is None else size
+        op = encoder(implementation, slots, equal_nan, bool(masks), index, inverse)
+        results = op(x, fill_operand(fill, x.dtype), *masks)
+        if inverse and not index:
+            return *results[:3], None, results[3]
+        return tuple(results)
+
+    encode.__name__ = encoder.name
+    return jax.jit(encode, inline=True)
 
 
 def _check_rows(function: str, x: Array, where: Array | None) -> Array | None:
@@ -129,36 +136,12 @@ def _check_rows(function: str, x: Array, where: Array | None) -> Array | None:
     return jnp.broadcast_to(where, x.shape)
 
 
-@functools.partial(jax.jit, static_argnums=3, inline=True)
-def _unique_consecutive(x: Array, where: Array | None, fill: Fill, options: Options) -> Fields:
-    return encode(Encode, x, where, fill, options)
-
-
-def encode(
-    encoder: type["Encode"], x: Array, where: Array | None, fill: Fill, options: Options
-) -> Fields:
-    size, equal_nan, return_index, return_inverse, implementation = options
-    where = _check_rows(encoder.name, x, where)
-    padding = fill_operand(fill, x.dtype)
-    op = encoder(
-        implementation,
-        x.shape[-1] if size is None else size,
-        equal_nan,
-        masked=where is not None,
-        index=return_index,
-        inverse=return_inverse,
-    )
-    values, counts, num_runs, *extras = op(x, padding) if where is None else op(x, padding, where)
-    index = extras[0] if op.index else None
-    return values, counts, num_runs, index, extras[-1] if op.inverse else None
-
-
 @dataclasses.dataclass(frozen=True)
 class Encode(Operation):
     """Takes `x, fill[, where]` to `values, counts, num_runs[, index][, inverse]`."""
 
     name = "unique_consecutive"
-    target: ClassVar[str | None] = "jax_baracuda_unique_consecutive_v1"
+    target = "jax_baracuda_unique_consecutive_v1"
     shared = (1,)
 
     size: int
@@ -221,5 +204,6 @@ class Encode(Operation):
         return {"equal_nan": self.equal_nan, "index": self.index, "inverse": self.inverse}
 
     def workspace_bytes(self, *rows: ShapedArray) -> int:
-        # A status word for each tile of a long row.
-        return 8 * (rows[0].size * rows[0].dtype.itemsize // 2048)
+        # A status word for each tile of a long row. A short row gets none, since on a GPU even the
+        # smallest allocation costs an eager call a tenth of its time.
+        return 64 * (rows[0].size * rows[0].dtype.itemsize // 16384)

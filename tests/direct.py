@@ -20,6 +20,7 @@ KERNELS = {
     "sums of copies": ("fold_tiles sum_tiles sum_tiles_in_groups",) * 2,
     "conversions": ("convert",) * 2,
     "encodings": ("encode_packed_rows encode_chained_tiles",) * 2,
+    "sorts": ("encode_sorted_rows",) * 2,
     "decodings": ("expand_narrow_slices expand_wide_slices",) * 2,
     "narrow sums": ("sum_runs", "sum_staged_slices"),
     "wide sums": ("sum_runs", "sum_staged_slices sum_wide_slices"),

@@ -19,6 +19,7 @@ TARGETS = (
     "repeat_grad",
     "cast",
     "unique_consecutive",
+    "unique",
     "repeat_interleave",
     "repeat_interleave_grad",
 )

@@ -45,6 +45,11 @@ PROGRAMS = {
         [KEYS, WHERE],
         lambda: reference.encode(KEYS, None, WHERE, 9, equal_nan=True),
     ),
+    "jax_baracuda_unique_v1": (
+        lambda x: jb.unique(x, size=16384, fill_value=9),
+        [KEYS[:, :4096]],
+        lambda: reference.unique(KEYS[:, :4096], 16384, None, 9)[:3],
+    ),
     "jax_baracuda_repeat_interleave_v1": (
         lambda x, counts: jb.repeat_interleave(x, counts, 1, size=2 * LENGTH, fill_value=9),
         [X, COUNTS],

@@ -38,6 +38,7 @@ def program(keys, counts, terms):
         pull_back(jb.repeat_interleave)(runs, terms, counts, size=size),
         pull_back(jb.tile)(terms[:16], terms, size // 16),
         jb.cast(jb.tile(jb.flip(counts), 2), np.float32),
+        tuple(jb.unique(terms[: 2**13].reshape(4, -1))),
     ]
 
 
@@ -47,8 +48,9 @@ def check(results, keys, counts, terms):
         reference.encode(keys, size // 16)[:3],
         reference.decode(terms[: len(counts)], counts, 0, size),
         np.tile(counts[::-1], 2).astype(np.float32),
+        reference.unique(terms[: 2**13].reshape(4, -1))[:3],
     ]
-    assert_trees_same([*results[:2], results[4]], exact)
+    assert_trees_same([*results[:2], *results[4:]], exact)
     np.testing.assert_allclose(results[2], reference.sum_segments(terms, counts, 0), atol=0.1)
     np.testing.assert_allclose(results[3], reference.sum_copies(terms, (16,)), atol=0.1)
 

@@ -203,3 +203,13 @@ def test_result_too_large_to_allocate_is_an_error_and_the_process_goes_on():
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"RESOURCE_EXHAUSTED|[Oo]ut of memory"):
         jb.repeat(x, (2**38,)).block_until_ready()
     assert jb.repeat(x, (2,))[-1] == 1023
+
+
+@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.parametrize("function", [jb.unique_consecutive, jb.unique])
+def test_option_is_refused_though_an_equal_one_was_accepted(function):
+    for name, right, wrong in [("size", 1, True), ("size", 1, 1.0), ("equal_nan", True, 1)]:
+        function(INTS, **{name: right})
+        with pytest.raises(TypeError, match=f"`{name}`"):
+            function(INTS, **{name: wrong})
+    assert function(INTS, size=np.array(1)).values.shape == (2, 1)

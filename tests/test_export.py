@@ -94,6 +94,14 @@ def test_sizes_repeats_and_fill_values_may_be_symbolic(implementation):
     assert_trees_same(jax.jit(exported.call)(x, counts), expected)
 
 
+@pytest.mark.usefixtures("device")
+@pytest.mark.parametrize(("shape", "target"), [("b, _", "unique"), ("_, n", "unique_consecutive")])
+def test_unique_sorts_in_its_kernel_only_rows_known_to_be_short(shape, target):
+    x = small_integers((3, 11), np.int32)
+    exported = export(jb.unique, *symbolic([x], [shape]))
+    assert_trees_same(run(exported.call, x, calls=[target]), reference.unique(x)[:3])
+
+
 @pytest.mark.usefixtures("on_cpu")
 @each_of(EXAMPLES)
 @pytest.mark.parametrize("shape", ["_, _", "b, _"], ids=["static", "symbolic"])

@@ -28,7 +28,7 @@ def sorted_and_encoded(x, fill_value, **options):
     [
         (decoded, "repeat_interleave"),
         (encoded, "unique_consecutive"),
-        (sorted_and_encoded, "unique_consecutive"),
+        (sorted_and_encoded, "unique"),
     ],
 )
 def test_fill_value_is_converted_as_by_cast(implementation, padding, target):

@@ -29,6 +29,7 @@ RIGHT = {
     "repeat_grad": ([X], [array("f4", 2, 3), SPACE], {}),
     "cast": ([X], [COUNTS], {"saturate": False}),
     "unique_consecutive": ([X, FILL], RUNS, FLAGS),
+    "unique": ([X, FILL], RUNS, FLAGS),
     "repeat_interleave": ([X, COUNTS, FILL], [X, SPACE], FEATURES),
     "repeat_interleave_grad": ([X, COUNTS], [X, SPACE], FEATURES),
 }
@@ -68,6 +69,13 @@ WRONG = {
             "operands": [array("f4", 2, LONG), FILL],
             "results": [*RUNS[:3], array("u1", 8)],
         },
+    },
+    "unique": {
+        "mask": {"operands": [X, FILL, array("?", 2, 6)]},
+        "index": {"results": [*RUNS[:3], COUNTS, SPACE], "attributes": FLAGS | {"index": True}},
+        "empty rows": {"operands": [array("f4", 2, 0), FILL]},
+        "long rows": {"operands": [array("f4", 2, 4097), FILL]},
+        "many slots": {"results": [array("f4", 2, LONG), array("i4", 2, LONG), *RUNS[2:]]},
     },
     "repeat_interleave": {
         "float counts": {"operands": [X, X, FILL]},

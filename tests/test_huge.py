@@ -186,14 +186,15 @@ def test_unique_consecutive_gradient(need, rows):
     assert_same(run_to_ends(gradient, x, target="unique_consecutive"), host * starts)
 
 
-def test_unique(platform, need, rows):
-    if platform == "cpu":
+@pytest.mark.parametrize(("where", "target"), [(None, "unique"), (True, "unique_consecutive")])
+def test_unique(platform, need, rows, where, target):
+    if platform == "cpu" and where:
         pytest.skip("XLA's sort takes many minutes on the CPU")
     need(6 * rows * COLUMNS)
     # Short rows keep the sort quick.
     shape = (rows * 1025, 1023)
     x, host = on_device(shape, np.uint8), on_host(ends(shape[0]), np.uint8, columns=1023)
-    result = run_to_ends(lambda x: jb.unique(x, size=110), x, target="unique_consecutive")
+    result = run_to_ends(lambda x: jb.unique(x, size=110, where=where), x, target=target)
     assert_trees_same(result, reference.unique(host, 110)[:3])
 
 

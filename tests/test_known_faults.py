@@ -89,7 +89,7 @@ def test_unique_consecutive(implementation):
 
 
 def test_unique(implementation):
-    with Cases(implementation, "unique_consecutive") as cases:
+    with Cases(implementation, "unique") as cases:
         expected = f32([-1, 4, nan]), i32([1, 2, 2]), i32(3)
         cases.add(expected, jb.unique, f32([4, nan, -1, 4, nan]), size=3)
         expected = f32([-3e-41, 0, 3e-41]), i32([1, 1, 1]), i32(3)

@@ -1,3 +1,6 @@
+import itertools
+import weakref
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -105,6 +108,31 @@ def test_size_defaults_to_the_largest_total_of_concrete_counts(implementation):
         assert_same(result, reference.decode(x, counts, 1, 5))
     result = jb.repeat_interleave(x, [[1], [2]], 1, implementation=implementation)
     assert_same(result, reference.decode(x, [[1], [2]], 1, 6))
+
+
+def test_counts_that_were_read_once_serve_other_shapes_and_sizes():
+    x, uneven, even = random_bits((3, 3), np.int32), jnp.array([2, 0, 1]), jnp.array([2])
+    for counts, rows, size in itertools.product((uneven, even), (3, 1), (4, None, 6)):
+        total = np.broadcast_to(counts, 3).sum()
+        expected = reference.decode(x[:rows], np.asarray(counts), 1, size or total)
+        assert_same(jb.repeat_interleave(x[:rows], counts, 1, size=size), expected)
+    assert_same(jb.repeat_interleave(x, even), x.repeat(2))
+    with pytest.raises(ValueError, match="`counts` has shape"):
+        jb.repeat_interleave(x, uneven)
+
+
+def test_counts_are_not_kept_alive_or_mistaken_for_later_ones():
+    x, host = np.arange(3, dtype=np.int32), np.zeros(3, np.int32)
+    for last in (1, 2, 3, 1):
+        host[:] = 1, 1, last
+        assert_same(jb.repeat_interleave(x, host), x.repeat(host))
+        counts = jnp.array(host.tolist())
+        assert_same(jb.repeat_interleave(x, counts), x.repeat(host))
+        watcher, address = weakref.ref(counts), id(counts)
+        assert address in jb._counts._extents
+        del counts
+        assert watcher() is None
+        assert address not in jb._counts._extents
 
 
 def test_constant_count_takes_the_repeat_kernel(implementation):

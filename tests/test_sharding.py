@@ -79,6 +79,21 @@ def test_sharded_batch_needs_no_communication(example, mode, implementation):
 
 
 @modes
+def test_unique_sorts_each_shards_rows_in_its_kernel(mode):
+    """The example of `unique` has options, which leave the sort to XLA."""
+    mesh, x = make_mesh(mode), random_bits((4, 6, 9), np.int8) // 32
+    fills = np.arange(4, dtype=np.int8)
+    placed = *place(mesh, P("a", "b"), x), *place(mesh, P("a"), fills)
+    with jax.set_mesh(mesh):
+        function = jax.vmap(lambda x, fill: jb.unique(x, fill_value=fill))
+        compiled = jax.jit(function).lower(*placed).compile()
+    assert (collectives(compiled), native_calls(compiled)) == ([], ["unique"])
+    assert shapes_of_native_results(compiled) == [(2, 3, 9)]
+    expected = reference.unique(x, fill_value=np.broadcast_to(fills[:, None], (4, 6)))
+    assert_trees_same(compiled(*placed), expected[:3])
+
+
+@modes
 @each_of(EXAMPLES)
 def test_vmap_over_a_sharded_axis_needs_no_communication(example, mode):
     mesh, operands = make_mesh(mode), example.operands(12)

@@ -26,8 +26,8 @@ pytestmark = pytest.mark.usefixtures("device")
 
 REFERENCES = {jb.unique_consecutive: reference.encode, jb.unique: reference.unique}
 both = pytest.mark.parametrize("function", REFERENCES)
-# `unique` sorts alike in either implementation and then calls the encoder, so most tests spare it
-# the XLA form, which is slow to compile.
+# The XLA form of `unique` is a sort and that of the encoder. It is slow to compile, so most tests
+# spare it.
 distinct_forms = pytest.mark.parametrize(
     ("function", "implementation"),
     [(jb.unique_consecutive, "native"), (jb.unique_consecutive, "xla"), (jb.unique, "native")],
@@ -36,6 +36,11 @@ distinct_forms = pytest.mark.parametrize(
 
 def add(cases, function, x, index=False, inverse=False, **options):
     runs = REFERENCES[function](x, **options)
+    if cases.target:
+        is_plain = not (index or inverse) and options.get("where") is None
+        is_short = x.shape[-1] <= (2048 if x.itemsize == 8 else 4096)
+        sorts = function is jb.unique and is_plain and is_short and options.get("size", 0) <= 16384
+        cases.target = "unique" if sorts else "unique_consecutive"
     expected = [*runs[:3]] + [runs.index] * index + [runs.inverse] * inverse
     cases.add(expected, function, x, return_index=index, return_inverse=inverse, **options)
 
@@ -139,8 +144,23 @@ def test_many_rows_shorter_than_a_warp(cases):
             add(cases, jb.unique_consecutive, x, True, True, where=random_mask(shape))
 
 
+def test_unique_on_both_sides_of_what_its_kernel_sorts():
+    with Cases("native", "unique") as cases:
+        for dtype, longest in [(np.uint8, 4096), (np.float32, 4096), (np.int64, 2048)]:
+            for length in (longest, longest + 1):
+                add(cases, jb.unique, random_runs((2, length), dtype), size=3000)
+        for size in (16384, 16385):
+            add(cases, jb.unique, random_runs((2, 9), np.float16), size=size, equal_nan=False)
+
+
+def test_unique_after_xlas_sort_keeps_the_bits_of_every_dtype():
+    with Cases("native", "unique") as cases:
+        for dtype in NUMBERS:
+            add(cases, jb.unique, random_runs((21, 15), dtype), size=16385, fill_value=1)
+
+
 def test_unique_of_long_rows():
-    with Cases("native", "unique_consecutive") as cases:
+    with Cases("native", "unique") as cases:
         add(cases, jb.unique, random_bits((2, 100_001), np.float16), size=70_000)
         add(cases, jb.unique, random_bits(100_001, np.int16), True, True)
 

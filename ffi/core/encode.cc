@@ -8,6 +8,8 @@ namespace {
 // A packed tile writes all of its rows' slots, up to this many for each element it can hold.
 constexpr int64_t kMaxSlotsPerElement = 2;
 
+constexpr int ordinal_bytes(int key_bytes) { return most(key_bytes, 4); }
+
 Equality equality_of(DType dtype, bool equal_nan) {
   Equality equality = {is_float(dtype), equal_nan, 0};
   if (!equality.is_float) return equality;
@@ -72,10 +74,7 @@ EncodePlan check_arrays(const Call& call) {
   return plan;
 }
 
-}  // namespace
-
-Planned<EncodePlan> plan_encode(const Call& call) {
-  EncodePlan plan = check_arrays(call);
+Planned<EncodePlan> plan_tiles(const Call& call, EncodePlan plan) {
   const int64_t length = plan.length, size = plan.size;
   Summary summary = {"encode_packed_rows", {plan.rows, length}};
   Workspace workspace(call.results.back());
@@ -91,9 +90,14 @@ Planned<EncodePlan> plan_encode(const Call& call) {
     }
   }
 
-  const int64_t rows_that_fit =
+  int64_t rows_that_fit =
       std::min({capacity / most(length, 1), kMaxSlotsPerElement * capacity / most(size, 1),
                 kMaxRowsPerTile});
+  if (plan.sorts) {
+    summary.kernel = "encode_sorted_rows";
+    const int64_t ordinals = kCudaEncodeTileBytes / ordinal_bytes(plan.fill.width);
+    rows_that_fit = std::clamp<int64_t>(rows_that_fit, 1, ordinals >> plan.sort_levels);
+  }
   if (length > 0 && rows_that_fit > 0) {
     plan.rows_per_tile = static_cast<int>(rows_that_fit);
     plan.num_tiles = check_block_count(ceil_div(plan.rows, rows_that_fit));
@@ -114,6 +118,25 @@ Planned<EncodePlan> plan_encode(const Call& call) {
     plan.workspace = workspace.take<uint64_t>(plan.workspace_bytes());
   }
   return {plan, summary};
+}
+
+}  // namespace
+
+Planned<EncodePlan> plan_encode(const Call& call) { return plan_tiles(call, check_arrays(call)); }
+
+Planned<EncodePlan> plan_unique(const Call& call) {
+  EncodePlan plan = check_arrays(call);
+  const Array& x = call.operands[0];
+  require(call.operands.size() == 2 && call.results.size() == 4,
+          "there is no kernel that sorts with `where`, `index` or `inverse`");
+  const int max_length = kMaxSortedBytes / ordinal_bytes(plan.fill.width);
+  require(0 < plan.length && plan.length <= max_length && plan.size <= kMaxSortedSize,
+          "rows must have 1 to ", max_length, " elements and at most ", kMaxSortedSize,
+          " slots, got ", x, " and ", call.results[0]);
+  plan.sorts = true;
+  plan.is_signed = is_signed_integer(x.dtype);
+  plan.sort_levels = std::bit_width(plan.length - 1u);
+  return plan_tiles(call, plan);
 }
 
 }  // namespace baracuda

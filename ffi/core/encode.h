@@ -1,4 +1,5 @@
-// Plans unique_consecutive, which reads each tile once.
+// Plans unique_consecutive, which reads each tile once, and `unique` of short rows, which sorts
+// each packed row before it looks for runs.
 //
 // Short rows are *packed*, several whole ones to a tile. A long row is a *chain* of tiles, each of
 // which learns from its predecessors how many runs came before it.
@@ -20,6 +21,12 @@ inline constexpr int kEncodeAlignment = 16;
 
 // A CUDA block keeps a table of its rows in shared memory.
 inline constexpr int64_t kMaxRowsPerTile = 1024;
+
+// The rows that are sorted: their ordinals, of four or eight bytes each, and their slots. Stored
+// programs rely on these limits, which may only grow.
+inline constexpr int kMaxSortedBytes = 16 * 1024;
+inline constexpr int kMaxSortedLength = kMaxSortedBytes / 4;
+inline constexpr int kMaxSortedSize = 16 * 1024;
 
 // What some consecutive elements of a row hold.
 struct Progress {
@@ -73,6 +80,10 @@ struct EncodePlan {
   int length, size;
   Divider by_length, by_size;
 
+  // Whether each row is sorted first, filled up to 2^`sort_levels` keys.
+  bool sorts, is_signed;
+  int sort_levels;
+
   // The heads that a CUDA block lists at once.
   int round_heads;
   // Zero for chains.
@@ -110,5 +121,8 @@ struct EncodePlan {
 // x, fill_value[, where] -> values, counts, num_runs[, index][, inverse], workspace, with the
 // attributes `equal_nan`, `index` and `inverse`.
 Planned<EncodePlan> plan_encode(const Call& call);
+
+// The same arrays and attributes, without `where`, `index` and `inverse`.
+Planned<EncodePlan> plan_unique(const Call& call);
 
 }  // namespace baracuda

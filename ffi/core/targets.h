@@ -27,6 +27,7 @@ inline constexpr std::tuple kTargets = {
     Target<SumCopiesPlan>{"jax_baracuda_repeat_grad_v1", "repeat_grad", plan_sum_copies},
     Target<CastPlan>{"jax_baracuda_cast_v1", "cast", plan_cast},
     Target<EncodePlan>{"jax_baracuda_unique_consecutive_v1", "unique_consecutive", plan_encode},
+    Target<EncodePlan>{"jax_baracuda_unique_v1", "unique", plan_unique},
     Target<DecodePlan>{"jax_baracuda_repeat_interleave_v1", "repeat_interleave", plan_decode},
     Target<SumSegmentsPlan>{"jax_baracuda_repeat_interleave_grad_v1", "repeat_interleave_grad",
                             plan_sum_segments},

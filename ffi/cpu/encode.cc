@@ -1,4 +1,4 @@
-// unique_consecutive on the CPU.
+// unique_consecutive, and `unique` of short rows, on the CPU.
 //
 // A vectorised pass over a tile marks the heads of its runs in bit masks. A second pass, with the
 // tile still in the cache, visits the set bits alone. In between, a tile of a long row waits for
@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "cpu/kernels.h"
+#include "cpu/sort_row.h"
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -46,13 +47,15 @@ JB_INLINE uint64_t bits_below(int bit) { return (uint64_t{1} << bit) - 1; }
 template <class Key, bool kMasked>
 class Segment {
  public:
-  Segment(const EncodePlan& plan, int64_t row, int column, int elements)
+  // `sorted` stands in for the plan's keys. A key before it and a word's after it must be readable.
+  Segment(const EncodePlan& plan, int64_t row, int column, int elements,
+          const Key* sorted = nullptr)
       : plan_(plan),
         row_(row),
         column_(column),
         elements_(elements),
         start_(row * plan.length + column),
-        keys_(reinterpret_cast<const Key*>(plan.keys) + start_) {}
+        keys_(sorted ? sorted : reinterpret_cast<const Key*>(plan.keys) + start_) {}
 
   JB_INLINE Progress find_heads() {
     Progress progress = {0, 0};
@@ -170,11 +173,20 @@ void pad(const EncodePlan& plan, int64_t row, Slots slots) {
 }
 
 template <class Key, bool kMasked>
-void encode_row(const EncodePlan& plan, int64_t row) {
-  Segment<Key, kMasked> segment(plan, row, 0, plan.length);
+void encode_row(const EncodePlan& plan, int64_t row, const Key* sorted = nullptr) {
+  Segment<Key, kMasked> segment(plan, row, 0, plan.length, sorted);
   const Progress own = segment.find_heads();
   pad<Key>(plan, row, {plan.size <= kFewSlots ? 0 : least(own.runs, plan.size), plan.size});
   segment.write({0, 0}, own);
+}
+
+template <class Key>
+void encode_sorted_row(const EncodePlan& plan, int64_t row) {
+  Key buffer[1 + kMaxSortedLength + kWordBits];
+  buffer[0] = 0;
+  sort_row(plan, row, buffer + 1);
+  std::fill_n(buffer + 1 + plan.length, kWordBits, 0);
+  encode_row<Key, false>(plan, row, buffer + 1);
 }
 
 template <class Key, bool kMasked>
@@ -203,6 +215,12 @@ void encode_tile(const EncodePlan& plan, uint32_t tile) {
 template <class Key, bool kMasked>
 void encode(const EncodePlan& plan, const Threads& threads) {
   constexpr int64_t kSlotBytes = sizeof(Key) + sizeof(int32_t);
+  if (plan.sorts) {
+    // Each level of the sort passes over the row again.
+    const int64_t bytes = plan.length * sizeof(Key) * (1 + plan.sort_levels);
+    return threads.for_each(plan.rows, bytes + plan.size * kSlotBytes,
+                            [&](int64_t row) { encode_sorted_row<Key>(plan, row); });
+  }
   if (plan.rows_per_tile > 0) {
     return threads.for_each(plan.rows, plan.length * sizeof(Key) + plan.size * kSlotBytes,
                             [&](int64_t row) { encode_row<Key, kMasked>(plan, row); });

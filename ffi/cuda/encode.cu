@@ -1,4 +1,4 @@
-// unique_consecutive on CUDA, in one pass over the keys.
+// unique_consecutive, and `unique` of short rows, on CUDA, in one pass over the keys.
 //
 // A block finds the heads of a tile's runs and lists them in shared memory. Neighbouring threads
 // then write neighbouring slots, so the stores are coalesced however the runs fall.
@@ -6,6 +6,7 @@
 #include "cuda/destination.cuh"
 #include "cuda/look_back.cuh"
 #include "cuda/run_heads.cuh"
+#include "cuda/sort_rows.cuh"
 
 namespace baracuda::cuda {
 namespace {
@@ -61,7 +62,7 @@ __global__ void __launch_bounds__(kThreads, kMasked ? 5 : 6)
     publish(plan.workspace + 1 + tile, state, progress);
   };
 
-  const RunHeads<Key, kMasked> heads(plan, start, column, elements);
+  const RunHeads<Key, kMasked> heads(plan, start, column, elements, [](int) {});
   const bool starts_row = column == 0;
   heads.with_progress([&](Progress progress) { announce(starts_row, own = progress); });
   heads.list(0, plan.round_heads);
@@ -108,14 +109,17 @@ __global__ void __launch_bounds__(kThreads, kMasked ? 5 : 6)
       [&](int i) { inverse[i] = plan.size; });
 }
 
-template <class Key, bool kMasked>
-__global__ void __launch_bounds__(kThreads, 5)
+template <class Key, bool kMasked, bool kSorts = false>
+__global__ void __launch_bounds__(kThreads, kSorts ? 4 : 5)
     encode_packed_rows(const __grid_constant__ EncodePlan plan) {
   __shared__ uint16_t row_ranks[kMaxRowsPerTile + 1];
 
   const int64_t first_row = int64_t{blockIdx.x} * plan.rows_per_tile;
   const int rows = static_cast<int>(least(plan.rows - first_row, plan.rows_per_tile));
-  const RunHeads<Key, kMasked> heads(plan, first_row * plan.length, 0, rows * plan.length);
+  const auto sort = [&]([[maybe_unused]] int begin) {
+    if constexpr (kSorts) RowSorter<Key>::sort(plan, first_row, rows, begin);
+  };
+  const RunHeads<Key, kMasked> heads(plan, first_row * plan.length, 0, rows * plan.length, sort);
   heads.with_row_ranks(plan, [&](int row, int rank) { row_ranks[row] = rank; });
   if (thread_index() == 0) row_ranks[rows] = heads.count();
 
@@ -172,8 +176,9 @@ void run(const EncodePlan& plan, cudaStream_t stream) {
   if (plan.workspace) check(cudaMemsetAsync(plan.workspace, 0, plan.workspace_bytes(), stream));
   visit_width<8>(plan.fill.width, [&]<class Key>(Key) {
     visit_flag(plan.where != nullptr, [&]<bool kMasked>(std::bool_constant<kMasked>) {
-      launch<kThreads>(plan.rows_per_tile > 0 ? encode_packed_rows<Key, kMasked>
-                                              : encode_chained_tiles<Key, kMasked>,
+      launch<kThreads>(plan.sorts               ? encode_packed_rows<Key, false, true>
+                       : plan.rows_per_tile > 0 ? encode_packed_rows<Key, kMasked>
+                                                : encode_chained_tiles<Key, kMasked>,
                        int64_t{plan.num_tiles} + plan.num_padders,
                        RunHeads<Key, kMasked>::shared_bytes(plan), stream, plan);
     });

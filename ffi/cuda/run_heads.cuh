@@ -12,6 +12,13 @@ namespace baracuda::cuda {
 
 inline constexpr int kEncodeThreads = 256;
 
+// Where a byte of the tile lies in shared memory. Each thread's vectors are permuted differently,
+// so that threads in step use different banks.
+JB_DEVICE std::byte* staged_key(uint32_t offset) {
+  static_assert(kCudaEncodeTileBytes / kEncodeThreads == 128);
+  return dynamic_shared() + (offset ^ (offset >> 3 & 0x70));
+}
+
 // Positions count from the multiple of kEncodeAlignment at or before the tile's first element.
 // A head's *rank* is the number of heads before it in the tile.
 template <class Key, bool kMasked>
@@ -30,14 +37,17 @@ class RunHeads {
     return kCudaEncodeTileBytes + (list_index(plan.round_heads) + 1) * sizeof(Entry);
   }
 
-  // The tile is `elements` long from `start` in the whole array, and `column` into a row.
-  JB_DEVICE RunHeads(const EncodePlan& plan, int64_t start, int column, int elements)
+  // The tile is `elements` long from `start` in the whole array, and `column` into a row. Once it
+  // is staged, `reorder(begin())` may change it.
+  template <class Reorder>
+  JB_DEVICE RunHeads(const EncodePlan& plan, int64_t start, int column, int elements,
+                     Reorder reorder)
       : begin_(static_cast<int>(start & (kEncodeAlignment - 1))), end_(begin_ + elements) {
     const int64_t origin = start - begin_, total = plan.rows * plan.length;
     const Key* keys = reinterpret_cast<const Key*>(plan.keys) + origin;
     start_vectors<kThreads>(
         {plan.keys, total * int64_t{sizeof(Key)}}, reinterpret_cast<const std::byte*>(keys),
-        whole_vectors(end_ * sizeof(Key)), staged(thread_index() * kVectorBytes));
+        whole_vectors(end_ * sizeof(Key)), staged_key(thread_index() * kVectorBytes));
     const bool has_previous = thread_index() == 0 && origin > 0;
     Key previous = has_previous ? keys[-1] : 0;
     const uint32_t previous_valid = kMasked && has_previous ? plan.where[origin - 1] & 1 : 0;
@@ -48,6 +58,7 @@ class RunHeads {
     JB_UNROLL
     for (int w = 0; w < kWords; ++w) valid_[w] = below(end_, w) & ~below(begin_, w);
     finish_spans();
+    reorder(begin_);
 
     if (first() < end_) {
       if constexpr (kMasked) apply_mask(previous_valid, forced);
@@ -67,7 +78,7 @@ class RunHeads {
   JB_DEVICE int begin() const { return begin_; }
   JB_DEVICE int count() const { return scanned_.total & 0xffff; }
   JB_DEVICE Key key(int position) const {
-    return load<Key>(staged(position * uint32_t{sizeof(Key)}));
+    return load<Key>(staged_key(position * uint32_t{sizeof(Key)}));
   }
 
   // Calls `use` with the tile's progress, in the one thread that knows it.
@@ -160,13 +171,7 @@ class RunHeads {
 
   JB_DEVICE int rank_of_word(int w) const { return first_rank() + count_before(heads_, w); }
 
-  // Each thread's vectors are permuted differently, so that threads in step use different banks.
-  JB_DEVICE static std::byte* staged(uint32_t offset) {
-    static_assert(kThreadBytes == 128);
-    return dynamic_shared() + (offset ^ (offset >> 3 & 0x70));
-  }
-
-  // A word of padding after every 32 entries does the same for the list.
+  // A word of padding after every 32 entries keeps the threads on different banks.
   JB_INLINE static uint32_t list_index(uint32_t i) {
     return i + i / 32 * uint32_t{4 / sizeof(Entry)};
   }
@@ -266,7 +271,8 @@ class RunHeads {
     Packed last = Packed{previous_key} << (kPerPacked - 1) * kKeyBits;
     JB_UNROLL
     for (int offset = 0; offset < kThreadBytes; offset += kVectorBytes) {
-      const auto vector = load<VectorOf<Packed>>(staged(thread_index() * kThreadBytes + offset));
+      const auto vector =
+          load<VectorOf<Packed>>(staged_key(thread_index() * kThreadBytes + offset));
       JB_UNROLL
       for (int i = 0; i < int{kVectorBytes / sizeof(Packed)}; ++i) {
         Packed previous = last;

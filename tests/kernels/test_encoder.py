@@ -1,10 +1,13 @@
-"""unique_consecutive, on rows and runs around the edges of its tiles."""
+"""unique_consecutive, on rows and runs around the edges of its tiles, and the sort before it."""
+
+import itertools
 
 import numpy as np
 import pytest
 import reference
 from samples import NUMBERS, assert_same, random_bits, random_runs
 
+from jax_baracuda._unique import SortAndEncode
 from jax_baracuda._unique_consecutive import Encode
 
 
@@ -50,3 +53,19 @@ def test_row_of_more_tiles_than_a_block_looks_back_over(kernels, mean):
 def test_empty_and_short_rows_are_padded_to_any_size(kernels):
     for length, size in [(0, 0), (0, 5), (1, 100_000), (40, 70_001)]:
         check(kernels, random_runs((3, length), np.float16), size, None)
+
+
+def test_sorted_rows_match_numpy(kernels):
+    """Every dtype meets every level of the network, with few values or with many."""
+    for seed, (dtype, level) in enumerate(itertools.product(NUMBERS, range(13))):
+        longest = min(2**level, 2048 if dtype.itemsize == 8 else 4096)
+        length = kernels.pick([longest, longest // 2 + 1, max(longest - 3, 1)])
+        shape = (kernels.pick([1, 3, min(9000 // length + 1, 1100)]), length)
+        x = kernels.pick([random_bits(shape, dtype, seed), random_runs(shape, dtype, 1, seed)])
+        size = kernels.pick([length, length, kernels.length(length), 16384 // shape[0], 0])
+        fill, equal_nan = random_bits(kernels.pick([(), shape[:1]]), dtype), kernels.chance(0.5)
+        op = SortAndEncode("native", size, equal_nan, False, False, False)
+        runs = reference.unique(x, size, None, fill, equal_nan)
+        for result, expected in zip(kernels.call(op, x, fill), runs[:3], strict=True):
+            assert_same(result, expected, f"{dtype}{shape}, {op}")
+    kernels.assert_reached("sorts")
