@@ -39,7 +39,8 @@ Planned<DecodePlan> plan_decode(const Call& call) {
   const int64_t slots = most(piece_bytes / plan.slice_bytes, 1);
   if (call.on_cuda()) {
     const int64_t run_bytes = 4 + (plan.has_narrow_slices() ? 2 * plan.slice_bytes : 2);
-    partition.cut_for_cuda(plan.slice_bytes, least<int64_t>(kChunkBytes / run_bytes, kMaxChunkRuns),
+    partition.cut_for_cuda(plan.slice_bytes, kMinCudaChunkRuns,
+                           least<int64_t>(kChunkBytes / run_bytes, kMaxChunkRuns),
                            least(slots, kMaxPieceSlots));
   } else {
     partition.cut_counts(kCpuChunkRuns);

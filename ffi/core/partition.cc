@@ -7,9 +7,9 @@ namespace {
 
 // The part of a piece that is left for a chunk's counts being larger than the mean.
 constexpr double kSlack = 0.125;
-// Blocks walk whole rows only where there are a few for each block that runs at once.
-constexpr int64_t kMinWalkedRows = 2000;
-constexpr int64_t kFewBytesPerRun = 24;
+// Blocks walk whole rows only where there are more than the blocks that run at once.
+constexpr int64_t kMinWalkedRows = 1200;
+constexpr int64_t kFewBytesPerRun = 32;
 
 }  // namespace
 
@@ -34,16 +34,16 @@ void Partition::cut_slots(int64_t max_slots, int64_t max_rows) {
 
 // Where a row has several chunks, most of them are made to nearly fill whole pieces. A single chunk
 // needs no table, which is worth scanning it again for each of a few pieces.
-void Partition::cut_for_cuda(int64_t slice_bytes, int64_t max_runs, int64_t max_slots) {
+void Partition::cut_for_cuda(int64_t slice_bytes, int64_t min_runs, int64_t max_runs,
+                             int64_t max_slots) {
   const double runs_per_piece = double(max_slots) * most(runs, 1) / most(size, 1);
-  const double pieces = std::ceil(kMinCudaChunkRuns / runs_per_piece + kSlack) - kSlack;
-  const auto fitting =
-      int64_t(std::clamp<double>(pieces * runs_per_piece, kMinCudaChunkRuns, max_runs));
+  const double pieces = std::ceil(min_runs / runs_per_piece + kSlack) - kSlack;
+  const auto fitting = int64_t(std::clamp<double>(pieces * runs_per_piece, min_runs, max_runs));
   cut_counts(runs <= 2 * fitting ? max_runs : fitting);
   // Short runs leave a chunk few slots, and smaller pieces leave room for more blocks.
   const int64_t chunk_slots = int64_t{size} * chunk_runs / most(runs, 1);
   const bool has_chunks = num_chunks > 1;
-  if (has_chunks) max_slots = least(max_slots, most(chunk_slots * 3 / 2, kMaxChunkRuns));
+  if (has_chunks) max_slots = least(max_slots, most(chunk_slots * 5 / 4, kMaxChunkRuns));
   cut_slots(max_slots, kMaxShareRows);
 
   // Filling the table reads the counts a second time, which matters if they are much of the data.

@@ -133,7 +133,7 @@ struct Partition {
   void cut_counts(int64_t max_runs);
   void cut_slots(int64_t max_slots, int64_t max_rows);
   // Does both, and chooses whether the blocks walk rows.
-  void cut_for_cuda(int64_t slice_bytes, int64_t max_runs, int64_t max_slots);
+  void cut_for_cuda(int64_t slice_bytes, int64_t min_runs, int64_t max_runs, int64_t max_slots);
 };
 
 // What the two operations' arrays have in common.

@@ -8,17 +8,25 @@ namespace {
 // The workspace's table has room for chunks of half this length.
 constexpr int64_t kMinCpuChunkRuns = 64;
 
+// Every piece scans its whole chunk, so where a piece has few runs the chunks are shorter.
+constexpr int64_t kPiecesPerChunk = 16;
+constexpr int64_t kFewestChunkRuns = 256;
+
 // Narrower slices than this waste much of the sectors that they touch in global memory.
 constexpr int64_t kMinDirectSliceBytes = 192;
-// What a block of the gradient adds up from shared memory, and the most that it can. Two-byte terms
-// take more instructions for each byte, and do better with one more block beside them.
+// What a block adds up from shared memory. Two-byte terms take more instructions for each byte, and
+// do better with more blocks beside them.
 constexpr int64_t staged_bytes(int width) { return width > 2 ? 34 * 1024 : 252 * kShareThreads; }
+// One feature is dealt out in an odd number of vectors for each thread, and may start within one.
+constexpr int64_t packed_bytes(int width) {
+  return ((width > 2 ? 17 : 13) * kShareThreads - 1) * kVectorBytes;
+}
 constexpr int64_t kMaxStagedBytes = 60 * 1024;
-// And from global memory.
+// What a block adds up from global memory.
 constexpr int64_t kDirectBytes = 96 * 1024;
 // Wider parts would leave a piece too few slots for what its partial sums cost.
 constexpr int64_t max_staged_lanes(int width) {
-  return width == 2 ? kShareThreads : least(384 / width, 96);
+  return width == 1 ? 96 : least(512 / width, kShareThreads);
 }
 constexpr int64_t kMaxDirectLanes = 16;
 
@@ -47,7 +55,7 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
 
   // The table comes first, and has at most this much.
   const int64_t table_bytes =
-      partition.runs <= kMinCudaChunkRuns ? 0 : 4 * (partition.runs / kMinCudaChunkRuns + 3);
+      partition.runs <= kFewestChunkRuns ? 0 : 4 * (partition.runs / kFewestChunkRuns + 3);
   const int64_t boundary_bytes = 2 * sum_bytes + int64_t{sizeof(Crossing)};
   const int64_t room = most(workspace.size() / partition.rows - table_bytes, 0);
   const int64_t min_slots = ceil_div<int64_t>(partition.size, 1 + room / boundary_bytes);
@@ -65,7 +73,7 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
     const int64_t apart = plan.lanes * width + kVectorBytes - width;
     const int64_t pitch = apart + ((slice_bytes - apart) & (kVectorBytes - 1));
     plan.stage_pitch = static_cast<int>(is_whole ? slice_bytes : pitch);
-    slots = staged_bytes(width) / plan.stage_pitch;
+    slots = (plan.features == 1 ? packed_bytes(width) : staged_bytes(width)) / plan.stage_pitch;
     max_slots = least(kMaxStagedBytes / plan.stage_pitch, max_slots);
   } else {
     plan.lanes = lanes_for(plan.features / vector_size, kMaxDirectLanes);
@@ -79,7 +87,12 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
   plan.by_groups = Divider(kShareThreads / plan.lanes);
   plan.num_parts =
       Divider(check_block_count(ceil_div(plan.features, plan.lanes * thread_features)));
-  partition.cut_for_cuda(slice_bytes, kMaxChunkRuns, slots);
+  const int64_t runs_per_piece = slots * partition.runs / most(partition.size, 1);
+  // More chunks than a block has threads would take another launch.
+  const int64_t min_runs = std::clamp(
+      most(kPiecesPerChunk * runs_per_piece, ceil_div<int64_t>(partition.runs, kShareThreads)),
+      kFewestChunkRuns, kMinCudaChunkRuns);
+  partition.cut_for_cuda(slice_bytes, min_runs, kMaxChunkRuns, slots);
 
   partition.chunk_table = workspace.take<int32_t>(partition.table_bytes());
   plan.num_boundaries = partition.rows * (partition.num_pieces - 1);

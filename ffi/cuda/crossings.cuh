@@ -71,6 +71,8 @@ __global__ void __launch_bounds__(kCrossingThreads)
   using Sum = Accumulator<T>;
   // A run over more pieces than this is added by the whole block.
   constexpr int kMaxPiecesAlone = 16;
+  // Few blocks have such a run, so they need many loads in flight.
+  constexpr int kLongBatch = 64 / sizeof(Sum);
   __shared__ uint8_t long_levels[kCrossingThreads];
   __shared__ int num_long;
 
@@ -105,7 +107,8 @@ __global__ void __launch_bounds__(kCrossingThreads)
     const auto [run, pieces] = plan.crossings[boundary];
     Pack<Sum, 1> after = {};
     if (has_feature) {
-      after[0] = lanes.sum_level(sums(plan.sums_after, boundary), plan.features, pieces);
+      after[0] =
+          lanes.sum_level<kLongBatch>(sums(plan.sums_after, boundary), plan.features, pieces);
     }
     lanes.add_levels(after);
     if (has_feature && lanes.level() == 0) {
@@ -118,7 +121,7 @@ __global__ void __launch_bounds__(kCrossingThreads)
 template <class T>
 void launch_crossings(const SumSegmentsPlan& plan, cudaStream_t stream) {
   // More lanes would leave too few levels for a long run.
-  const auto lanes = Lanes<kCrossingThreads>::at_least(least(plan.features, 16));
+  const auto lanes = Lanes<kCrossingThreads>::at_least(least(plan.features, 8));
   const int64_t parts = ceil_div(plan.features, lanes.count());
   launch<kCrossingThreads>(sum_crossings<T>, ceil_div(plan.num_boundaries, lanes.depth()) * parts,
                            0, stream, plan, lanes, Divider(parts),

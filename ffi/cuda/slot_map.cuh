@@ -101,7 +101,13 @@ class SlotMap {
     return word.rank_before + __popc(word.starts << (~slot & 31));
   }
 
-  // Bit `i` says whether a segment starts at `slot + 1 + i`.
+  // Bit `i` says whether a segment starts at `slot + i`.
+  JB_DEVICE static uint32_t starts_from(uint32_t slot) {
+    const Word* word = words() + slot / 32;
+    return __funnelshift_r(word[0].starts, word[1].starts, slot);
+  }
+
+  // And at `slot + 1 + i`.
   JB_DEVICE static uint32_t starts_after(uint32_t slot) {
     const Word* word = words() + slot / 32;
     return __funnelshift_rc(word[0].starts, word[1].starts, slot % 32 + 1);

@@ -90,12 +90,12 @@ JB_DEVICE T* start_span(const Input& input, const T* from, int count, std::byte*
   return reinterpret_cast<T*>(stage + phase);
 }
 
-// Starts copying `rows` spans of `bytes` each, and returns where the first will begin. They are
-// `from_pitch` apart, and will be `to_pitch` apart. The two must have the same phase,
-// and leave a vector between the rows.
+// Starts copying `rows` spans of `bytes` each, the first at its own phase in `stage`. They are
+// `from_pitch` apart, and will be `to_pitch` apart. The two must have the same phase, and leave a
+// vector between the rows.
 template <int kThreads>
-JB_DEVICE std::byte* start_rows(const Input& input, const std::byte* from, int rows, int bytes,
-                                int64_t from_pitch, std::byte* stage, int to_pitch) {
+JB_DEVICE void start_rows(const Input& input, const std::byte* from, int rows, int bytes,
+                          int64_t from_pitch, std::byte* stage, int to_pitch) {
   const int vectors = whole_vectors(bytes + kVectorBytes - 1) / kVectorBytes;
   const int step = kThreads / vectors;
   const int phase = phase_of(from), first_row = thread_index() / vectors;
@@ -119,7 +119,6 @@ JB_DEVICE std::byte* start_rows(const Input& input, const std::byte* from, int r
   } else {
     for_each_row([&](const std::byte* from, std::byte* to) { start_vector(input, from, to); });
   }
-  return stage + phase;
 }
 
 // Asks for a span to be brought to the L2 cache. Only sm_90 and later can do that cheaply.
@@ -131,6 +130,11 @@ JB_DEVICE void prefetch_span([[maybe_unused]] const void* from, [[maybe_unused]]
                    __cvta_generic_to_global(static_cast<const std::byte*>(from) + head)),
                "r"(body));
 #endif
+}
+
+// The same for the sector of one address.
+JB_DEVICE void prefetch_sector(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
 }
 
 // Commits the copies that the block has started, and waits for all but the last `kLeft` commits.

@@ -7,6 +7,7 @@
 
 #include "cuda/crossings.cuh"
 #include "cuda/shares.cuh"
+#include "cuda/staged_terms.cuh"
 
 namespace baracuda::cuda {
 namespace {
@@ -18,16 +19,18 @@ struct Walker {
   int lane, group, lanes, groups, slots;
   int first, end;
 
-  // With `per_word` elements in a word of shared memory, the stretches start on different banks.
-  JB_DEVICE Walker(const SumSegmentsPlan& plan, const Share& share, int per_word)
+  // Given a `unit` of slots, a stretch is an odd number of them, so that the stretches start on
+  // different banks of shared memory. The first unit starts `lead` slots before the share.
+  JB_DEVICE Walker(const SumSegmentsPlan& plan, const Share& share, int unit = 0, int lead = 0)
       : lanes(plan.lanes), groups(plan.by_groups.divisor), slots(share.slots()) {
     uint32_t number = thread_index();
     lane = plan.by_lanes.take_digit(number);
     group = number;
-    uint32_t length = plan.by_groups.divide(slots + groups - 1);
-    if (per_word > 0) length = (ceil_div(length, per_word) | 1) * per_word;
-    first = least<int>(group * length, slots);
-    end = least<int>(first + length, slots);
+    uint32_t length = plan.by_groups.divide(lead + slots + groups - 1);
+    if (unit > 0) length = (ceil_div(length, unit) | 1) * unit;
+    const int start = group * length - lead;
+    first = least(most(start, 0), slots);
+    end = least<int>(start + length, slots);
   }
 
   JB_DEVICE bool is_last() const { return first < end && end == slots; }
@@ -66,14 +69,6 @@ JB_DEVICE T* first_result(const SumSegmentsPlan& plan, const Share& share) {
   return reinterpret_cast<T*>(plan.result) + slice * plan.features;
 }
 
-template <class T>
-JB_DEVICE Accumulator<T> sum_staged(const T* term, int stride, int count) {
-  Accumulator<T> sum = 0;
-#pragma unroll 8
-  for (int i = 0; i < count; ++i) sum += to_accumulator(term[i * stride]);
-  return sum;
-}
-
 // For slices that are narrow or not aligned. The piece goes through shared memory, where each run's
 // sum takes the place of its last term.
 template <class T, bool kOneFeature>
@@ -85,60 +80,41 @@ JB_DEVICE void sum_staged_share(const SumSegmentsPlan& plan, const Share& share,
   const SlotMap map(plan.partition, share);
   __pipeline_commit();
 
-  const Walker walker(plan, share, most<int>(4 / sizeof(T), 1));
   const int64_t skipped = int64_t{part} * plan.lanes;
   const int lanes = static_cast<int>(least(plan.features - skipped, plan.lanes));
-  const int pitch = kOneFeature ? 1 : plan.stage_pitch / sizeof(T);
-  const Input input = {plan.source, plan.source_bytes};
-  const T* source = first_term<T>(plan, share) + skipped;
-  std::byte* stage = dynamic_shared() + stage_offset;
-  T* terms = kOneFeature || plan.num_parts.divisor == 1
-                 ? start_span<kThreads>(input, source, walker.slots * pitch, stage)
-                 : reinterpret_cast<T*>(start_rows<kThreads>(
-                       input, reinterpret_cast<const std::byte*>(source), walker.slots,
-                       lanes * sizeof(T), plan.features * sizeof(T), stage, plan.stage_pitch));
-  terms += walker.lane;
+  using Terms = std::conditional_t<kOneFeature, PackedTerms<T>, StridedTerms<T>>;
+  const Terms terms(plan, first_term<T>(plan, share) + skipped, share.slots(), lanes, stage_offset);
+  const Walker walker(plan, share, Terms::kUnit, terms.lead());
   finish_spans</*kLeft=*/1>();
   map.build();
   crossings.record();
+  if (!kOneFeature && plan.num_parts.divisor > 1) {
+    // Each slice's part starts in a sector that another block writes too. Writing part of a
+    // sector is slow unless the cache has it.
+    const T* result = first_result<T>(plan, share) + skipped;
+    JB_NO_UNROLL
+    for (int i = crossings.first_slice() + thread_index(); i < crossings.end_slice();
+         i += kThreads) {
+      prefetch_sector(result + i * plan.features);
+    }
+  }
   finish_spans();
 
   // The open segments come first, so that every sum that the walk closes is complete.
   const int closed = map.last_start(walker.first, walker.end);
-  Pack<Sum, 1> open = {sum_staged(terms + closed * pitch, pitch, walker.end - closed)};
-  Sum sum = walker.carry(open, closed > walker.first)[0];
-  T* term = terms + walker.first * pitch;
+  Pack<Sum, 1> open = {terms.sum(closed, walker.end)};
+  const Sum sum = walker.carry(open, closed > walker.first)[0];
   const int64_t feature = skipped + walker.lane;
   const bool has_feature = kOneFeature || walker.lane < lanes;
   if (has_feature && walker.first < crossings.inherited() && crossings.inherited() <= closed) {
-    crossings.inherited_sums<Sum>()[feature] =
-        sum + sum_staged(term, pitch, crossings.inherited() - walker.first);
+    crossings.inherited_sums<Sum>()[feature] = sum + terms.sum(walker.first, crossings.inherited());
   }
+  terms.close(walker.first, closed, sum);
   if (has_feature && walker.is_last()) {
     if (Sum* partial = crossings.last_sums<Sum>()) partial[feature] = open[0];
-    terms[(walker.slots - 1) * pitch] = from_accumulator<T>(open[0]);
-  }
-
-  const auto add = [&](T value, bool closes) {
-    sum += to_accumulator(value);
-    if (closes) *term = from_accumulator<T>(sum);
-    sum = closes ? 0 : sum;
-    term += pitch;
-  };
-  constexpr int kBatch = 8;
-  int slot = walker.first;
-  JB_NO_UNROLL
-  for (; slot + kBatch <= closed; slot += kBatch) {
-    const uint32_t starts = map.starts_after(slot);
-    T batch[kBatch];
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) batch[k] = term[k * pitch];
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) add(batch[k], starts >> k & 1);
-  }
-  JB_NO_UNROLL
-  for (uint32_t starts = map.starts_after(slot); slot < closed; ++slot, starts >>= 1) {
-    add(*term, starts & 1);
+    // Unlike an assignment, this may alias the vectors that `close` stored.
+    const T last = from_accumulator<T>(open[0]);
+    memcpy(terms.at(walker.slots - 1), &last, sizeof(T));
   }
   __syncthreads();
 
@@ -152,9 +128,10 @@ JB_DEVICE void sum_staged_share(const SumSegmentsPlan& plan, const Share& share,
   const int64_t stride = kOneFeature ? kThreads : groups * plan.features;
   const auto sum_of = [&](int slice) {
     const int last = map.last_slot(slice);
-    const auto bits = load<Bits<sizeof(T)>>(terms + most(last, 0) * pitch);
+    const auto bits = load<Bits<sizeof(T)>>(terms.at(most(last, 0)));
     return bit_cast<T>(last == SlotMap::kNone ? decltype(bits){0} : bits);
   };
+  constexpr int kBatch = 8;
   int slice = first + place;
   JB_NO_UNROLL
   for (; slice + (kBatch - 1) * groups < end; slice += kBatch * groups) {
@@ -201,7 +178,7 @@ __global__ void __launch_bounds__(kThreads, 6)
   __syncthreads();
 
   // Lanes past the last feature repeat it, which needs no branch and writes the same values again.
-  const Walker walker(plan, share, 0);
+  const Walker walker(plan, share);
   const int64_t feature =
       least((int64_t{part} * plan.lanes + walker.lane) * kSize, plan.features - kSize);
   T* const result = first_result<T>(plan, share) + feature;

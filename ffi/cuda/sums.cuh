@@ -7,8 +7,10 @@
 
 namespace baracuda::cuda {
 
+// Narrow floats are converted a word at a time, which takes fewer instructions.
 template <class T, int kSize>
-JB_DEVICE void add_into(Pack<Accumulator<T>, kSize>& sums, const Pack<T, kSize>& terms) {
+JB_DEVICE Pack<Accumulator<T>, kSize> widened(const Pack<T, kSize>& terms) {
+  Pack<Accumulator<T>, kSize> wide;
 #ifdef __CUDA_ARCH__
   if constexpr (Narrow<T> && sizeof(T) == 1 && kSize % 4 == 0) {
     const auto words = bit_cast<Pack<uint32_t, kSize / 4>>(terms);
@@ -19,15 +21,29 @@ JB_DEVICE void add_into(Pack<Accumulator<T>, kSize>& sums, const Pack<T, kSize>&
           T::kHasInfinity
               ? bit_cast<__half2_raw>(__byte_perm(words[i / 2], 0, i % 2 ? 0x3424 : 0x1404))
               : __nv_cvt_fp8x2_to_halfraw2(words[i / 2] >> i % 2 * 16, __NV_E4M3));
-      sums[2 * i] += pair.x;
-      sums[2 * i + 1] += pair.y;
+      wide[2 * i] = pair.x;
+      wide[2 * i + 1] = pair.y;
+    }
+  } else if constexpr (std::is_same_v<T, BFloat16> && kSize % 2 == 0) {
+    const auto words = bit_cast<Pack<uint32_t, kSize / 2>>(terms);
+    JB_UNROLL
+    for (int i = 0; i < kSize; ++i) {
+      wide[i] = bit_cast<float>(i % 2 ? words[i / 2] & 0xffff0000 : words[i / 2] << 16);
     }
   } else
 #endif
   {
     JB_UNROLL
-    for (int i = 0; i < kSize; ++i) sums[i] += to_accumulator(terms[i]);
+    for (int i = 0; i < kSize; ++i) wide[i] = to_accumulator(terms[i]);
   }
+  return wide;
+}
+
+template <class T, int kSize>
+JB_DEVICE void add_into(Pack<Accumulator<T>, kSize>& sums, const Pack<T, kSize>& terms) {
+  const auto wide = widened(terms);
+  JB_UNROLL
+  for (int i = 0; i < kSize; ++i) sums[i] += wide[i];
 }
 
 template <class T, int kSize>
@@ -74,10 +90,10 @@ struct Lanes {
   JB_DEVICE int level() const { return thread_index() >> shift; }
 
   // This level's part of the sum of `count` terms that lie `stride` apart.
-  template <class Sum>
+  template <int kBatch = 8, class Sum>
   JB_DEVICE Sum sum_level(const Sum* terms, int64_t stride, int count) const {
     const int own = (count - level() + depth() - 1) >> (kLogThreads - shift);
-    return sum_column<8>(terms + level() * stride, depth() * stride, own);
+    return sum_column<kBatch>(terms + level() * stride, depth() * stride, own);
   }
 
   // Leaves each lane's totals with its thread at level 0. A second call needs a barrier first.

@@ -89,8 +89,8 @@ def test_row_of_more_chunks_than_are_scanned_at_once(kernels):
 @pytest.mark.parametrize(
     ("check", "group"), [(check_decode, "walked decodings"), (check_sums, "walked sums")]
 )
-def test_thousands_of_rows_of_several_chunks(kernels, check, group):
-    counts = kernels.rng.integers(0, 3, (2001, 4099), np.int8)
+def test_very_many_rows_of_several_chunks(kernels, check, group):
+    counts = kernels.rng.integers(0, 3, (1201, 4099), np.int8)
     counts[0, 7:70], counts[1, :3000], counts[2] = 127, 0, 5
     for _ in range(2):
         check(kernels, np.dtype(np.int8), len(counts), counts, 7000, ())
