@@ -73,10 +73,6 @@ Planned<RearrangePlan> plan_rearrange(const Call& call, std::vector<Axis> axes) 
       make_tiling(axes, static_cast<int>(tile_bytes / plan.unit_bytes), call.needs_wide_index());
   plan.tiling = tiled.tiling;
   plan.map = map_to_source(tiled.inner);
-  // The map bounds the speed where each byte takes several of its terms and is written only once.
-  const bool map_is_costly =
-      plan.unit_bytes == 1 && tiled.inner.size() > 3 && plan.tiling.num_copies == 1;
-  if (call.on_cuda() && map_is_costly && !plan.in_place) plan.bands = cut_into_bands(plan.tiling);
   if (has_long_rows) plan.row_length = tiled.inner.empty() ? 1 : int(tiled.inner[0].length);
 
   const bool is_cheap = call.on_cuda() && (plan.map.is_identity() ||
@@ -88,6 +84,13 @@ Planned<RearrangePlan> plan_rearrange(const Call& call, std::vector<Axis> axes) 
   plan.groups =
       CopyGroups(plan.tiling.num_copies, ceil_div<int64_t>(plan.tiling.num_copies, group_size));
   plan.num_blocks = plan.tiling.num_tiles * plan.groups.count.divisor;
+
+  // The map bounds the speed where a byte takes several of its terms for each time it is written.
+  const bool map_is_costly =
+      plan.unit_bytes == 1 && tiled.inner.size() > size_t{2} * plan.tiling.num_copies;
+  if (call.on_cuda() && map_is_costly && !plan.in_place && plan.groups.count.divisor == 1) {
+    plan.bands = cut_into_bands(plan.tiling);
+  }
 
   if (plan.map.is_identity()) {
     summary.kernel = "copy_tiles";

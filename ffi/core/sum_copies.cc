@@ -46,6 +46,12 @@ bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan
   };
   const Tiling widest = tile(kTileBytes).tiling;
   if (widest.num_copies > kMaxCopies) return false;
+  // A fold takes one term at a time. With bytes that is the limit, unless there are few to a sum.
+  const int64_t tile_terms = widest.max_big / widest.max_small;
+  if (width == 1 &&
+      (widest.num_copies > 5 ? tile_terms > 3 : widest.num_copies > 3 && tile_terms > 128)) {
+    return false;
+  }
   const int64_t even_share =
       least(kWantedBytes / widest.num_copies, width == 2 ? kShortTileBytes : kTileBytes);
   // Tiles of one step make equal copies along a repeated cut axis.

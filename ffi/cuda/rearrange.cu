@@ -92,9 +92,14 @@ __global__ void __launch_bounds__(kThreads)
   gather<uint8_t, true>(plan, tile, staged, out);
   __syncthreads();
   JB_NO_UNROLL
-  for (int done = 0; done < tile.big.size; done += plan.bands.size, out += plan.bands.pitch) {
-    store_tile<uint8_t>(plan, {tile.big.start + done, least(plan.bands.size, tile.big.size - done)},
-                        out);
+  for (uint32_t number = 0; number < plan.tiling.num_copies; ++number) {
+    const Stretch copy = plan.tiling.copy(tile, number);
+    const std::byte* band = out;
+    JB_NO_UNROLL
+    for (int done = 0; done < copy.size; done += plan.bands.size, band += plan.bands.pitch) {
+      store_tile<uint8_t>(plan, {copy.start + done, least(plan.bands.size, copy.size - done)},
+                          band);
+    }
   }
 }
 

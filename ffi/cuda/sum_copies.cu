@@ -18,14 +18,17 @@ constexpr int kThreads = 256;
 // The copies in flight for each block. With four blocks on a multiprocessor, this fills the bus.
 constexpr int kRingBytes = 49 * 1024;
 
+// The threads that stage a copy together: a warp or a block.
+template <int kSize>
+struct Team {};
+
 // For tiles whose copies all fit in shared memory, where they are just more terms.
 template <class T, int kAtOnce>
 __global__ void __launch_bounds__(kFoldThreads)
     fold_tiles(const __grid_constant__ SumCopiesPlan plan,
                const __grid_constant__ Fold<kFoldThreads, kAtOnce> fold) {
   const Tile tile = plan.tiling.tile(blockIdx.x);
-  const auto start_copy = [&]<int kTeam>(std::integral_constant<int, kTeam>, uint32_t number,
-                                         Stretch copy) {
+  const auto start_copy = [&]<int kTeam>(Team<kTeam>, uint32_t number, Stretch copy) {
     std::byte* stage = dynamic_shared() + number * stage_bytes(plan.tiling.max_big * sizeof(T));
     fold.template enter<kTeam>(
         plan, number,
@@ -33,12 +36,12 @@ __global__ void __launch_bounds__(kFoldThreads)
                           reinterpret_cast<const T*>(plan.source) + copy.start, copy.size, stage));
   };
   if (plan.tiling.num_copies == 1) {
-    start_copy(std::integral_constant<int, kFoldThreads>{}, 0, tile.big);
+    start_copy(Team<kFoldThreads>{}, 0, tile.big);
   } else {
     JB_NO_UNROLL
     for (uint32_t i = threadIdx.x / kWarpSize; i < plan.tiling.num_copies;
          i += kFoldThreads / kWarpSize) {
-      start_copy(std::integral_constant<int, kWarpSize>{}, i, plan.tiling.copy(tile, i));
+      start_copy(Team<kWarpSize>{}, i, plan.tiling.copy(tile, i));
     }
   }
   finish_spans();
@@ -115,21 +118,32 @@ JB_DEVICE void add_copies(const SumCopiesPlan& plan, const Tile& tile, uint32_t 
   __syncthreads();
 
   const int stage = stage_bytes(plan.tiling.max_big * sizeof(T));
-  const auto for_batch = [&](int start, int half, auto visit) {
-    std::byte* at = dynamic_shared() + half * batch * stage;
+  // Teams of `kTeam` threads take turns with the copies of a batch.
+  const auto for_batch = [&]<int kTeam>(Team<kTeam>, int start, int half, auto visit) {
+    constexpr int kTeams = kThreads / kTeam;
+    const int team = kTeams == 1 ? 0 : threadIdx.x / kTeam;
+    std::byte* at = dynamic_shared() + (half * batch + team) * stage;
     JB_NO_UNROLL
-    for (int i = most(start, 0); i < least(start + batch, count); ++i, at += stage)
+    for (int i = most(start, 0) + team; i < least(start + batch, count);
+         i += kTeams, at += kTeams * stage) {
       visit(copies[i], at);
+    }
+  };
+  const auto start_batch = [&]<int kTeam>(Team<kTeam> team, int start, int half) {
+    for_batch(team, start, half, [&](Copy copy, std::byte* at) {
+      at += first_offset<kTeam>();
+      if (copy.is_inner) return start_inner_vectors<kTeam>(copy.aligned, copy.bytes, at);
+      start_vectors<kTeam>(input, copy.aligned, copy.bytes, at);
+    });
   };
   JB_NO_UNROLL
   for (int start = -batch, half = 1; start < count; start += batch, half ^= 1) {
-    for_batch(start + batch, half ^ 1, [&](Copy copy, std::byte* at) {
-      at += thread_index() * kVectorBytes;
-      if (copy.is_inner) return start_inner_vectors<kThreads>(copy.aligned, copy.bytes, at);
-      start_vectors<kThreads>(input, copy.aligned, copy.bytes, at);
-    });
+    // Each thread repeats a copy's set-up, which for a short one is most of the work.
+    batch > 1 ? start_batch(Team<kWarpSize>{}, start + batch, half ^ 1)
+              : start_batch(Team<kThreads>{}, start + batch, half ^ 1);
     finish_spans</*kLeft=*/1>();
-    for_batch(start, half, [&](Copy copy, std::byte* at) { sums.add(at, copy.phase, copy.size); });
+    for_batch(Team<kThreads>{}, start, half,
+              [&](Copy copy, std::byte* at) { sums.add(at, copy.phase, copy.size); });
     __syncthreads();
   }
 }
@@ -186,14 +200,17 @@ void launch_sums(const SumCopiesPlan& plan, cudaStream_t stream) {
   using Sum = Accumulator<T>;
   const int elements = plan.tiling.max_big, stage = stage_bytes(elements * sizeof(T));
   if (plan.only_folds) {
-    return visit_flag(sizeof(T) <= 2 && plan.tiling.max_small >= 16 * kFoldThreads,
-                      [&](auto has_many) {
-                        constexpr int kAtOnce = has_many && sizeof(T) <= 2 ? 8 : 4;
-                        const int copies = plan.tiling.num_copies;
-                        const Fold<kFoldThreads, kAtOnce> fold(plan, copies, copies * stage);
-                        launch<kFoldThreads>(fold_tiles<T, kAtOnce>, plan.num_blocks,
-                                             fold.shared_end(), stream, plan, fold);
-                      });
+    // Narrow terms gain from more results at once, unless that leaves lanes without any.
+    const int results = plan.tiling.max_small;
+    const bool takes_more =
+        results >= 16 * kFoldThreads || (sizeof(T) == 1 && results <= 4 * kFoldThreads);
+    return visit_flag(takes_more, [&](auto more) {
+      constexpr int kAtOnce = more && sizeof(T) <= 2 ? 8 : 4;
+      const int copies = plan.tiling.num_copies;
+      const Fold<kFoldThreads, kAtOnce> fold(plan, copies, copies * stage);
+      launch<kFoldThreads>(fold_tiles<T, kAtOnce>, plan.num_blocks, fold.shared_end(), stream, plan,
+                           fold);
+    });
   }
 
   const int batch = least<int64_t>(kRingBytes / 2 / stage, plan.groups.size);

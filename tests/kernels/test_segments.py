@@ -69,6 +69,27 @@ def test_sums_match_exact_sums(kernels, has_features):
     kernels.assert_reached("wide sums" if has_features else "narrow sums")
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_order_of_additions_does_not_follow_the_buffers_addresses(kernels, dtype):
+    counts = kernels.rng.integers(0, 400, (3, 301), np.int32)
+    x = kernels.rng.normal(size=(3, 60_001)).astype(dtype)
+    first, *others = (kernels.call(SumSegments("native", 0), x, counts)[0] for _ in range(12))
+    for result in others:
+        assert_same(result, first)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_nan_and_infinity_stay_in_their_own_runs(kernels, dtype):
+    counts = kernels.rng.integers(0, 9, (5, 1501), np.int32)
+    x = small_integers((5, 6501), dtype)
+    x[:, ::37], x[:, -1] = np.inf, np.nan
+    owners = reference.decode(np.tile(np.arange(1501), (5, 1)), counts, 1, 6501, 1501)
+    expected = np.zeros((5, 1502))
+    np.add.at(expected, (np.arange(5)[:, None], owners), x)
+    (sums,) = kernels.call(SumSegments("native", 0), x, counts)
+    assert_same(sums, expected[:, :-1].astype(dtype), any_nan=True)
+
+
 @pytest.mark.parametrize("check", [check_decode, check_sums])
 def test_row_of_more_chunks_than_a_block_has_threads(kernels, check):
     counts = kernels.rng.integers(0, 3, (2, 700_001), np.int8).astype(np.int32)

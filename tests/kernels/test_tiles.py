@@ -59,6 +59,17 @@ def test_bytes_with_many_axes_in_a_tile(kernels):
     kernels.assert_reached("bands")
 
 
+@pytest.mark.parametrize(
+    ("shape", "repeats"),
+    [((7001, 7, 3, 5), (2, 2, 3, 2)), ((701, 35, 3, 5), (1, 13, 2, 2))],
+    ids=["equal", "unequal"],
+)
+def test_bands_of_bytes_with_two_copies(kernels, shape, repeats):
+    x = random_bits(shape, np.uint8)
+    assert_same(*kernels.call(Repeat("native", repeats), x), np.tile(x, repeats))
+    assert {name for name, _ in kernels.reached} == kernels.names("bands")
+
+
 def check_sum(kernels, dtype, shape, repeats, seed=0):
     tiled = small_integers(tuple(np.multiply(shape, repeats)), dtype, seed)
     (y,) = kernels.call(SumCopies("native", repeats), tiled)
