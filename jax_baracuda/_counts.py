@@ -24,13 +24,22 @@ class _Extent:
     shape: tuple[int, ...]
     least: int
     most: int
-    # Found only for a call without `size`.
-    largest_total: int | None = None
+    # Of a row, found only for a call without `size`.
+    largest_total: int | None
+    on_cpu: bool = True
     watcher: weakref.ref | None = None
 
+    def still_holds(self, counts: Array, size: int | None) -> bool:
+        """Whether it can be trusted with the result's values or length.
 
-# Reading counts on the host takes longer than the kernel. A JAX array never changes, so each is
-# read once and has an entry here, under its `id`, for as long as it lives.
+        On the CPU an array may share its memory with NumPy or PyTorch, which can change it.
+        """
+        is_complete = size is not None or self.largest_total is not None
+        return is_complete and not self.on_cpu and not counts.is_deleted()
+
+
+# Reading counts on the host takes longer than the kernel, so a JAX array that has been read has an
+# entry here, under its `id`, for as long as it lives.
 _extents: dict[int, _Extent] = {}
 
 
@@ -47,6 +56,9 @@ def check(
         if type(total) is int and total <= MAX_LENGTH:  # The commonest call needs no NumPy.
             return None, counts, total
     extent = _extents.get(id(counts))
+    # Uneven counts with a size go to the kernel, which takes whatever they hold by then.
+    if extent and (size is None or extent.least == extent.most):
+        extent = extent if extent.still_holds(counts, size) else None
     if extent is None:
         counts = _as_array(counts)
         if isinstance(counts, jax.core.Tracer):
@@ -57,15 +69,12 @@ def check(
                     "shape must be static. Pass the longest length that a row can have."
                 )
             return counts, None, size
-        extent = _measure(counts)
+        extent = _measure(counts, with_total=size is None)
 
     runs = _check_shape(extent.shape, shape, axis)
     least, most = extent.least, extent.most
     if size is None:
-        if least == most or extent.shape[-1] == 1:
-            size = most * runs
-        else:
-            size = extent.largest_total = extent.largest_total or _largest_total(counts, most)
+        size = most * runs if least == most or extent.shape[-1] == 1 else extent.largest_total
         if isinstance(size, int) and size > MAX_LENGTH:
             raise ValueError(
                 f"{_NAME}: `counts` add up to at least {size} in a row, and the limit is "
@@ -76,7 +85,7 @@ def check(
     return counts, None, size
 
 
-def _measure(counts: Array | np.ndarray) -> _Extent:
+def _measure(counts: Array | np.ndarray, with_total: bool) -> _Extent:
     host = _to_host(counts)
     # On a small array `argmin` and `argmax` are several times faster than `min` and `max`.
     least, most = (host.item(host.argmin()), host.item(host.argmax())) if host.size else (0, 0)
@@ -85,9 +94,11 @@ def _measure(counts: Array | np.ndarray) -> _Extent:
             f"{_NAME}: `counts` must be zero or more, got {least}. To drop such slices, pass "
             "jnp.maximum(counts, 0)."
         )
-    extent = _Extent(host.shape, least, most)
-    if host is not counts:
+    extent = _Extent(host.shape, least, most, _largest_total(host, most) if with_total else None)
+    if isinstance(counts, Array):
         key = id(counts)
+        devices: set[Any] = counts.devices()
+        extent.on_cpu = any(device.platform == "cpu" for device in devices)
         extent.watcher = weakref.ref(counts, lambda _: _extents.pop(key, None))
         _extents[key] = extent
     return extent
@@ -154,11 +165,11 @@ def _to_host(counts: Array | np.ndarray) -> np.ndarray:
     return np.asarray(counts)
 
 
-def _largest_total(counts: Array | np.ndarray, most: int) -> int:
+def _largest_total(counts: np.ndarray, most: int) -> int:
     """Exact unless it is past the limit anyway, which keeps the sums within 64 bits."""
-    if most > MAX_LENGTH:
+    if not 0 < most <= MAX_LENGTH or counts.ndim == 0:
         return most
-    totals = np.add.reduce(_to_host(counts), -1, np.int64, keepdims=True)
+    totals = np.add.reduce(counts, -1, np.int64, keepdims=True)
     return totals.item(totals.argmax())
 
 

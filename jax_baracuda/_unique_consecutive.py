@@ -67,7 +67,7 @@ def find_runs(encoder: type["Encode"], x: Any, where: Any, fill_value: Any, opti
     """Checks the arguments and runs `encoder`. The usual call enters no further Python function."""
     try:
         program = _program(encoder, *options)
-    except TypeError:  # An option is wrong, or is an array, which has no hash.
+    except TypeError:  # An option is wrong, or cannot be a key as it is.
         program = None
     if program is None:
         program = _program(encoder, *_check_options(encoder.name, *options))
@@ -99,6 +99,8 @@ def _program(encoder: type["Encode"], *options: Any) -> Callable[..., tuple]:
     It returns the fields of `Runs` as a tuple, which `jax.jit` builds faster than a dataclass.
     """
     size, equal_nan, index, inverse, implementation = _check_options(encoder.name, *options)
+    if size is not options[0]:
+        raise TypeError("An object that stands for an integer may stand for another later.")
 
     def encode(x: Array, where: Array | None = None, fill: Fill = None) -> tuple:
         where = _check_rows(encoder.name, x, where)

@@ -212,4 +212,3 @@ def test_option_is_refused_though_an_equal_one_was_accepted(function):
         function(INTS, **{name: right})
         with pytest.raises(TypeError, match=f"`{name}`"):
             function(INTS, **{name: wrong})
-    assert function(INTS, size=np.array(1)).values.shape == (2, 1)

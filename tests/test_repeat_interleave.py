@@ -135,6 +135,26 @@ def test_counts_are_not_kept_alive_or_mistaken_for_later_ones():
         assert address not in jb._counts._extents
 
 
+@pytest.mark.parametrize("size", [None, 6])
+@pytest.mark.parametrize("first", [(2, 2, 2), (1, 0, 1)])
+def test_counts_that_share_memory_with_numpy_are_read_again(first, size):
+    memory = np.zeros(19, np.int32)
+    host = memory[-memory.ctypes.data % 64 // 4 :][:3]  # JAX copies what is less aligned.
+    x, counts = jax.device_put((np.arange(3, dtype=np.int32), host), jax.devices("cpu")[0])
+    assert counts.unsafe_buffer_pointer() == host.ctypes.data
+    for host[:] in (first, (1, 2, 3)):
+        expected = reference.decode(np.asarray(x), host, 0, size or host.sum())
+        assert_same(jb.repeat_interleave(x, counts, size=size), expected)
+
+
+def test_deleted_counts_are_refused_though_they_were_read():
+    x, counts = np.arange(3, dtype=np.int32), jnp.array([2, 2, 2])
+    assert_same(jb.repeat_interleave(x, counts), x.repeat(2))
+    counts.delete()
+    with pytest.raises(RuntimeError, match="deleted"):
+        jb.repeat_interleave(x, counts)
+
+
 def test_constant_count_takes_the_repeat_kernel(implementation):
     x = random_bits((2, 3, 5), np.float16)
     with Cases(implementation, "repeat") as cases:

@@ -200,3 +200,15 @@ def test_cotangent_of_the_padding_never_reaches_x(cases):
     x, cotangent = np.array([1, 1, 2], np.float32), np.array([5, 6, np.nan], np.float32)
     with cases:
         cases.add(np.array([5, 0, 6], np.float32), backward, x, cotangent)
+
+
+@both
+def test_size_is_read_anew_from_an_object_that_stands_for_an_integer(function):
+    class Size:
+        def __index__(self):
+            return self.value
+
+    x, size = np.ones(3, np.int32), Size()
+    for size.value in (2, 5):
+        assert function(x, size=size).values.shape == (size.value,)
+    assert function(x, size=np.array(2)).values.shape == (2,)

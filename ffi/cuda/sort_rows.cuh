@@ -2,7 +2,7 @@
 //
 // The rows are filled up to a power of two and dealt out to the threads, 128 bytes of ordinals to
 // each. Most steps of the bitonic network then stay within a thread's registers, nearly all others
-// are shuffles, and at most six go through shared memory.
+// are shuffles, and at most three go through shared memory.
 
 #pragma once
 
