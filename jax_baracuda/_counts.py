@@ -1,9 +1,7 @@
 """The `counts` of `repeat_interleave`: their checks, and the positions that they stand for."""
 
-import dataclasses
 import functools
 import math
-import weakref
 from typing import Any
 
 import jax
@@ -11,36 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jax_baracuda import _arguments, _dtypes
+from jax_baracuda import _arguments, _dtypes, _extents
 from jax_baracuda._arguments import MAX_LENGTH, describe
 
 _NAME = "repeat_interleave"
-
-
-@dataclasses.dataclass(slots=True)
-class _Extent:
-    """What the checks need to know of concrete counts."""
-
-    shape: tuple[int, ...]
-    least: int
-    most: int
-    # Of a row, found only for a call without `size`.
-    largest_total: int | None
-    on_cpu: bool = True
-    watcher: weakref.ref | None = None
-
-    def still_holds(self, counts: Array, size: int | None) -> bool:
-        """Whether it can be trusted with the result's values or length.
-
-        On the CPU an array may share its memory with NumPy or PyTorch, which can change it.
-        """
-        is_complete = size is not None or self.largest_total is not None
-        return is_complete and not self.on_cpu and not counts.is_deleted()
-
-
-# Reading counts on the host takes longer than the kernel, so a JAX array that has been read has an
-# entry here, under its `id`, for as long as it lives.
-_extents: dict[int, _Extent] = {}
 
 
 def check(
@@ -55,9 +27,9 @@ def check(
         total = counts * _check_shape((), shape, axis)
         if type(total) is int and total <= MAX_LENGTH:  # The commonest call needs no NumPy.
             return None, counts, total
-    extent = _extents.get(id(counts))
+    extent = _extents.known.get(id(counts))
     # Uneven counts with a size go to the kernel, which takes whatever they hold by then.
-    if extent and (size is None or extent.least == extent.most):
+    if extent and (size is None or not 0 <= extent.least < extent.most):
         extent = extent if extent.still_holds(counts, size) else None
     if extent is None:
         counts = _as_array(counts)
@@ -69,10 +41,15 @@ def check(
                     "shape must be static. Pass the longest length that a row can have."
                 )
             return counts, None, size
-        extent = _measure(counts, with_total=size is None)
+        extent = _extents.measure(counts, with_total=size is None)
 
     runs = _check_shape(extent.shape, shape, axis)
     least, most = extent.least, extent.most
+    if least < 0:
+        raise ValueError(
+            f"{_NAME}: `counts` must be zero or more, got {least}. To drop such slices, pass "
+            "jnp.maximum(counts, 0)."
+        )
     if size is None:
         size = most * runs if least == most or extent.shape[-1] == 1 else extent.largest_total
         if isinstance(size, int) and size > MAX_LENGTH:
@@ -83,25 +60,6 @@ def check(
     if least == most and size == most * runs:
         return None, most, size
     return counts, None, size
-
-
-def _measure(counts: Array | np.ndarray, with_total: bool) -> _Extent:
-    host = _to_host(counts)
-    # On a small array `argmin` and `argmax` are several times faster than `min` and `max`.
-    least, most = (host.item(host.argmin()), host.item(host.argmax())) if host.size else (0, 0)
-    if least < 0:
-        raise ValueError(
-            f"{_NAME}: `counts` must be zero or more, got {least}. To drop such slices, pass "
-            "jnp.maximum(counts, 0)."
-        )
-    extent = _Extent(host.shape, least, most, _largest_total(host, most) if with_total else None)
-    if isinstance(counts, Array):
-        key = id(counts)
-        devices: set[Any] = counts.devices()
-        extent.on_cpu = any(device.platform == "cpu" for device in devices)
-        extent.watcher = weakref.ref(counts, lambda _: _extents.pop(key, None))
-        _extents[key] = extent
-    return extent
 
 
 def _as_array(counts: Any) -> Any:
@@ -152,25 +110,6 @@ def _check_shape(counts: tuple[int, ...], shape: tuple[int, ...], axis: int | No
                 f"it must be a scalar or have shape {shapes}, where any length may be 1."
             )
     return full[-1]
-
-
-def _to_host(counts: Array | np.ndarray) -> np.ndarray:
-    if isinstance(counts, np.ndarray):
-        return counts
-    if not counts.is_fully_addressable:
-        from jax.experimental import multihost_utils
-
-        with jax.core.eval_context():
-            return multihost_utils.process_allgather(counts, tiled=True)
-    return np.asarray(counts)
-
-
-def _largest_total(counts: np.ndarray, most: int) -> int:
-    """Exact unless it is past the limit anyway, which keeps the sums within 64 bits."""
-    if not 0 < most <= MAX_LENGTH or counts.ndim == 0:
-        return most
-    totals = np.add.reduce(counts, -1, np.int64, keepdims=True)
-    return totals.item(totals.argmax())
 
 
 def broadcast(counts: Array, shape: tuple[int, ...]) -> Array:

@@ -129,10 +129,10 @@ def test_counts_are_not_kept_alive_or_mistaken_for_later_ones():
         counts = jnp.array(host.tolist())
         assert_same(jb.repeat_interleave(x, counts), x.repeat(host))
         watcher, address = weakref.ref(counts), id(counts)
-        assert address in jb._counts._extents
+        assert address in jb._extents.known
         del counts
         assert watcher() is None
-        assert address not in jb._counts._extents
+        assert address not in jb._extents.known
 
 
 @pytest.mark.parametrize("size", [None, 6])
