@@ -14,14 +14,14 @@ constexpr int kMinBandBytes = 3 * 1024;
 // On the CPU, a loop over each row pays from this length on.
 constexpr int64_t kMinRowBytes = 64;
 
-Bands cut_into_bands(const Tiling& tiling) {
-  const int all_steps = tiling.max_big / tiling.big_step;
+Bands cut_into_bands(const Tiling& tiling, const Axis& outermost) {
+  const int all_steps = static_cast<int>(outermost.length);
   const int steps =
       ceil_div(all_steps, std::clamp(tiling.max_big / kMinBandBytes, 1, Bands::kMaxCount));
-  const int size = steps * tiling.big_step;
+  const int size = steps * (tiling.max_big / all_steps);
   const int direction =
-      tiling.cut_kind == AxisKind::kReversed ? -1 : tiling.cut_kind == AxisKind::kKept;
-  return {ceil_div(all_steps, steps), size, direction * steps * tiling.small_step,
+      outermost.kind == AxisKind::kReversed ? -1 : outermost.kind == AxisKind::kKept;
+  return {ceil_div(all_steps, steps), size, direction * steps * (tiling.max_small / all_steps),
           round_up(size, kVectorBytes)};
 }
 
@@ -89,7 +89,7 @@ Planned<RearrangePlan> plan_rearrange(const Call& call, std::vector<Axis> axes) 
   const bool map_is_costly =
       plan.unit_bytes == 1 && tiled.inner.size() > size_t{2} * plan.tiling.num_copies;
   if (call.on_cuda() && map_is_costly && !plan.in_place && plan.groups.count.divisor == 1) {
-    plan.bands = cut_into_bands(plan.tiling);
+    plan.bands = cut_into_bands(plan.tiling, tiled.inner.back());
   }
 
   if (plan.map.is_identity()) {

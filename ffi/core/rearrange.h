@@ -8,8 +8,8 @@ namespace baracuda {
 
 inline constexpr int kRearrangeTileBytes = 16 * 1024;
 
-// Equal parts of a tile of single bytes, each some steps along the cut axis, for which a CUDA block
-// evaluates the map only once.
+// Equal parts of a tile of single bytes, each some steps along its outermost axis, for which a CUDA
+// block evaluates the map only once.
 struct Bands {
   static constexpr int kMaxCount = 4;
 

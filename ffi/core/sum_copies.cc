@@ -47,11 +47,9 @@ bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan
   const Tiling widest = tile(kTileBytes).tiling;
   if (widest.num_copies > kMaxCopies) return false;
   // A fold takes one term at a time. With bytes that is the limit, unless there are few to a sum.
-  const int64_t tile_terms = widest.max_big / widest.max_small;
-  if (width == 1 &&
-      (widest.num_copies > 5 ? tile_terms > 3 : widest.num_copies > 3 && tile_terms > 128)) {
+  const int64_t all_terms = widest.num_copies * (widest.max_big / widest.max_small);
+  if (width == 1 && widest.num_copies > 3 && all_terms > (widest.num_copies > 5 ? 21 : 512))
     return false;
-  }
   const int64_t even_share =
       least(kWantedBytes / widest.num_copies, width == 2 ? kShortTileBytes : kTileBytes);
   // Tiles of one step make equal copies along a repeated cut axis.

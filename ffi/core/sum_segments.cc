@@ -12,6 +12,7 @@ constexpr int64_t kMinCpuChunkRuns = 64;
 constexpr int64_t kPiecesPerChunk = 16;
 constexpr int64_t kFewestChunkRuns = 256;
 
+constexpr int kSectorBytes = 32;
 // Narrower slices than this waste much of the sectors that they touch in global memory.
 constexpr int64_t kMinDirectSliceBytes = 192;
 // What a block adds up from shared memory. Two-byte terms take more instructions for each byte, and
@@ -61,7 +62,11 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
   const int64_t min_slots = ceil_div<int64_t>(partition.size, 1 + room / boundary_bytes);
 
   const int vector_size = segment_vector_size(width);
+  // Short runs make much of the traffic writes. Those are slow where blocks share a sector, which
+  // only the staged kernel makes up for.
+  const bool writes_much = partition.size < int64_t{3} * partition.runs;
   plan.staged = slice_bytes < kMinDirectSliceBytes ||
+                (writes_much && slice_bytes % kSectorBytes != 0) ||
                 common_alignment(slice_bytes, plan.source, plan.result) < vector_size * width;
   const int thread_features = plan.staged ? 1 : vector_size;
   int64_t slots, max_slots = kMaxPieceSlots;
@@ -77,6 +82,7 @@ void plan_cuda_sums(SumSegmentsPlan& plan, Workspace& workspace) {
     max_slots = least(kMaxStagedBytes / plan.stage_pitch, max_slots);
   } else {
     plan.lanes = lanes_for(plan.features / vector_size, kMaxDirectLanes);
+    if (writes_much) plan.lanes = round_up(plan.lanes, kSectorBytes / (vector_size * width));
     const int64_t groups = kShareThreads / plan.lanes;
     slots = groups * kDirectBytes / (kShareThreads * vector_size * width);
   }

@@ -54,6 +54,10 @@ def test_bytes_with_many_axes_in_a_tile(kernels):
     x = random_bits((1301, 7, 3, 5, 31), np.uint8)
     for axes in [(-4, -2), (-5, -3, -1)]:
         assert_same(*kernels.call(Flip("native", axes, False), x), np.flip(x, axes), axes)
+    # A tile is then one step along the first axis, and its bands run along the second.
+    for axes in [(-3, -1), (-4, -2)]:
+        y = random_bits((601, 7, 33, 57), np.uint8)
+        assert_same(*kernels.call(Flip("native", axes, False), y), np.flip(y, axes), axes)
     for y, repeats in [(x[:, 0, 0], (1, 9, 7)), (x[0, 0], (3001, 3, 2))]:
         assert_same(*kernels.call(Repeat("native", repeats), y), np.tile(y, repeats), repeats)
     kernels.assert_reached("bands")
@@ -61,10 +65,10 @@ def test_bytes_with_many_axes_in_a_tile(kernels):
 
 @pytest.mark.parametrize(
     ("shape", "repeats"),
-    [((7001, 7, 3, 5), (2, 2, 3, 2)), ((701, 35, 3, 5), (1, 13, 2, 2))],
-    ids=["equal", "unequal"],
+    [((7001, 7, 3, 5), (2, 2, 3, 2)), ((701, 35, 3, 5), (1, 13, 2, 2)), ((601, 11, 57), (1, 7, 3))],
+    ids=["two copies", "unequal copies", "one step to a tile"],
 )
-def test_bands_of_bytes_with_two_copies(kernels, shape, repeats):
+def test_bands_of_repeated_bytes(kernels, shape, repeats):
     x = random_bits(shape, np.uint8)
     assert_same(*kernels.call(Repeat("native", repeats), x), np.tile(x, repeats))
     assert {name for name, _ in kernels.reached} == kernels.names("bands")
