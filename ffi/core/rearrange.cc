@@ -9,20 +9,74 @@ constexpr int64_t kMinTileBytes = 4 * 1024;
 // A block reads its tile once for this much output, or twice as much if rearranging it is costly.
 // More would scatter the writes that are in flight.
 constexpr int64_t kGroupBytes = 32 * 1024;
-// A shorter band would leave threads idle.
-constexpr int kMinBandBytes = 3 * 1024;
+// Instructions for each byte moved: above the first they begin to show in the time, and above the
+// second they bound it.
+constexpr double kFreeInstructions = 5, kBoundingInstructions = 6.5;
+// Six blocks of this size share a multiprocessor.
+constexpr int64_t kMaxStagedBytes = 36 * 1024;
 // On the CPU, a loop over each row pays from this length on.
 constexpr int64_t kMinRowBytes = 64;
 
-Bands cut_into_bands(const Tiling& tiling, const Axis& outermost) {
-  const int all_steps = static_cast<int>(outermost.length);
-  const int steps =
-      ceil_div(all_steps, std::clamp(tiling.max_big / kMinBandBytes, 1, Bands::kMaxCount));
-  const int size = steps * (tiling.max_big / all_steps);
-  const int direction =
-      outermost.kind == AxisKind::kReversed ? -1 : outermost.kind == AxisKind::kKept;
-  return {ceil_div(all_steps, steps), size, direction * steps * (tiling.max_small / all_steps),
-          round_up(size, kVectorBytes)};
+// One way to divide the work among blocks.
+struct Division {
+  TiledAxes tiled;
+  CopyGroups groups;
+  Bands bands = {};
+};
+
+Division divide(TiledAxes tiled, int64_t group_units) {
+  const uint32_t copies = tiled.tiling.num_copies;
+  const CopyGroups groups(copies, ceil_div<int64_t>(copies, group_units / tiled.tiling.max_big));
+  return {std::move(tiled), groups};
+}
+
+Bands cut_into_bands(const TiledAxes& tiled, int wanted) {
+  const auto [length, kind] = tiled.inner.back();
+  const int all_steps = static_cast<int>(length), steps = ceil_div(all_steps, wanted);
+  const int size = steps * (tiled.tiling.max_big / all_steps);
+  const int direction = kind == AxisKind::kReversed ? -1 : kind == AxisKind::kKept;
+  return {ceil_div(all_steps, steps), size,
+          direction * steps * (tiled.tiling.max_small / all_steps), round_up(size, kVectorBytes)};
+}
+
+// What all CUDA threads execute together. The weights are fitted to times on an H100.
+double count_instructions(const Division& division, const Bands& bands, int unit_bytes) {
+  constexpr int64_t kForBlock = 13'000, kForStoredSpan = 7'800, kWarpBytes = 512;
+  const Tiling& tiling = division.tiled.tiling;
+  const int64_t count = most(bands.count, 1), size = count > 1 ? bands.size : tiling.max_big;
+  const int64_t mapped = round_up(size * unit_bytes, kWarpBytes) / unit_bytes;
+  const int64_t gather = mapped * (2 * std::ssize(division.tiled.inner) + 4 * count);
+  const int64_t for_tile = division.groups.count.divisor * (kForBlock + gather) +
+                           tiling.num_copies * count * kForStoredSpan;
+  return static_cast<double>(for_tile) * tiling.num_tiles;
+}
+
+// Narrow units with many axes in a tile take longer to map than to move. Bands share the map, a
+// larger tile has room for more of them, and a smaller one turns a repeated axis into copies.
+Division lighten(const Call& call, std::span<const Axis> axes, int unit_bytes, Division best) {
+  const int64_t result_bytes = call.results[0].bytes();
+  const auto moved = static_cast<double>(call.operands[0].bytes() + result_bytes);
+  double fewest = count_instructions(best, {}, unit_bytes);
+  const auto consider = [&](const Division& division) {
+    const bool has_bands = unit_bytes == 1 && division.groups.count.divisor == 1;
+    for (int count = 1; count <= (has_bands ? Bands::kMaxCount : 1); ++count) {
+      const Bands bands = count > 1 ? cut_into_bands(division.tiled, count) : Bands{};
+      if (const double cost = count_instructions(division, bands, unit_bytes); cost < fewest) {
+        fewest = cost;
+        best = {division.tiled, division.groups, bands};
+      }
+    }
+  };
+
+  if (fewest > kFreeInstructions * moved) consider(Division(best));
+  const int64_t group_bytes = least(result_bytes / kMinTiles, 2 * kGroupBytes);
+  if (fewest <= kBoundingInstructions * moved || group_bytes < kMaxTileElements) return best;
+  for (const int bytes : {kMaxTileElements, kRearrangeTileBytes / 2, kRearrangeTileBytes / 4}) {
+    TiledAxes tiled = make_tiling(axes, bytes / unit_bytes, call.needs_wide_index());
+    if ((tiled.tiling.max_big + tiled.tiling.max_small) * unit_bytes > kMaxStagedBytes) continue;
+    consider(divide(std::move(tiled), group_bytes / unit_bytes));
+  }
+  return best;
 }
 
 TileMap map_to_source(std::span<const Axis> inner) {
@@ -69,28 +123,27 @@ Planned<RearrangePlan> plan_rearrange(const Call& call, std::vector<Axis> axes) 
   } else if (!has_long_rows) {  // The shuffles are worked out for each byte of a tile.
     tile_bytes = kMinTileBytes;
   }
-  const TiledAxes tiled =
+  TiledAxes tiled =
       make_tiling(axes, static_cast<int>(tile_bytes / plan.unit_bytes), call.needs_wide_index());
-  plan.tiling = tiled.tiling;
-  plan.map = map_to_source(tiled.inner);
-  if (has_long_rows) plan.row_length = tiled.inner.empty() ? 1 : int(tiled.inner[0].length);
+  const bool only_copies =
+      tiled.inner.empty() || (tiled.inner.size() == 1 && tiled.inner[0].kind == AxisKind::kKept);
+  const bool is_cheap =
+      call.on_cuda() && (only_copies || (plan.unit_bytes >= 4 && tiled.inner.size() <= 2));
+  plan.mostly_writes = is_cheap && tiled.tiling.num_copies > (only_copies ? 1 : 4);
 
-  const bool is_cheap = call.on_cuda() && (plan.map.is_identity() ||
-                                           (plan.unit_bytes >= 4 && tiled.inner.size() <= 2));
-  plan.mostly_writes = is_cheap && plan.tiling.num_copies > (plan.map.is_identity() ? 1 : 4);
   const int64_t group_bytes =
       std::clamp(result.bytes() / kMinTiles, tile_bytes, is_cheap ? kGroupBytes : 2 * kGroupBytes);
-  const int64_t group_size = group_bytes / (plan.tiling.max_big * plan.unit_bytes);
-  plan.groups =
-      CopyGroups(plan.tiling.num_copies, ceil_div<int64_t>(plan.tiling.num_copies, group_size));
-  plan.num_blocks = plan.tiling.num_tiles * plan.groups.count.divisor;
-
-  // The map bounds the speed where a byte takes several of its terms for each time it is written.
-  const bool map_is_costly =
-      plan.unit_bytes == 1 && tiled.inner.size() > size_t{2} * plan.tiling.num_copies;
-  if (call.on_cuda() && map_is_costly && !plan.in_place && plan.groups.count.divisor == 1) {
-    plan.bands = cut_into_bands(plan.tiling, tiled.inner.back());
+  Division division = divide(std::move(tiled), group_bytes / plan.unit_bytes);
+  if (call.on_cuda() && !is_cheap && !plan.in_place && plan.unit_bytes < 4) {
+    division = lighten(call, axes, plan.unit_bytes, std::move(division));
   }
+  const std::vector<Axis>& inner = division.tiled.inner;
+  plan.tiling = division.tiled.tiling;
+  plan.groups = division.groups;
+  plan.bands = division.bands;
+  plan.num_blocks = plan.tiling.num_tiles * plan.groups.count.divisor;
+  plan.map = map_to_source(inner);
+  if (has_long_rows) plan.row_length = inner.empty() ? 1 : int(inner[0].length);
 
   if (plan.map.is_identity()) {
     summary.kernel = "copy_tiles";

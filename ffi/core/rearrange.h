@@ -6,12 +6,13 @@
 
 namespace baracuda {
 
+// The usual size of a tile, and the largest on the CPU.
 inline constexpr int kRearrangeTileBytes = 16 * 1024;
 
 // Equal parts of a tile of single bytes, each some steps along its outermost axis, for which a CUDA
 // block evaluates the map only once.
 struct Bands {
-  static constexpr int kMaxCount = 4;
+  static constexpr int kMaxCount = 8;
 
   int count, size;
   // From band to band: in the source, and in shared memory, where each starts on a vector.

@@ -30,7 +30,7 @@ std::vector<Axis> repeated_axes(const Array& small, const Array& big);
 
 std::vector<int64_t> lengths_of(std::span<const Axis> axes);
 
-inline constexpr int kMaxTileElements = 1 << 14;
+inline constexpr int kMaxTileElements = 1 << 15;
 
 struct StridedAxis {
   int64_t length;

@@ -14,19 +14,22 @@ constexpr int kThreads = 128;
 // Memory takes writes faster from a few blocks than from many, so these reserve more than they use.
 constexpr int kWriterBytes = 54 * 1024;
 
-// Neighbouring threads make neighbouring words, which keeps them on different banks.
+// Neighbouring threads make neighbouring words, which keeps them on different banks. A warp's words
+// are contiguous, so that no more than one warp works past the end.
 template <class Unit, bool kBanded = false>
 JB_DEVICE void gather(const RearrangePlan& plan, const Tile& tile, const std::byte* staged,
                       std::byte* out) {
   constexpr int kPerWord = most<int>(4 / sizeof(Unit), 1);
   constexpr int kWords = sizeof(Unit) > 4 ? 2 : 4;
-  constexpr int kStride = kThreads * kPerWord;
+  constexpr int kStride = kWarpSize * kPerWord;
   const Unit* source = reinterpret_cast<const Unit*>(staged);
   const uint32_t correction = plan.map_correction(tile), last = tile.small.size - 1;
   const int size = kBanded ? plan.bands.size : tile.big.size;
 
+  const int warp = threadIdx.x / kWarpSize, lane = threadIdx.x % kWarpSize;
   JB_NO_UNROLL
-  for (int first = thread_index() * kPerWord; first < size; first += kWords * kStride) {
+  for (int first = warp * kWords * kStride + lane * kPerWord; first < size;
+       first += kWords * kThreads * kPerWord) {
     uint32_t offsets[kWords * kPerWord];
     plan.map.apply(
         first, [](int i) { return i / kPerWord * kStride + i % kPerWord; }, correction, offsets);

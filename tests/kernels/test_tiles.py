@@ -65,13 +65,26 @@ def test_bytes_with_many_axes_in_a_tile(kernels):
 
 @pytest.mark.parametrize(
     ("shape", "repeats"),
-    [((7001, 7, 3, 5), (2, 2, 3, 2)), ((701, 35, 3, 5), (1, 13, 2, 2)), ((601, 11, 57), (1, 7, 3))],
-    ids=["two copies", "unequal copies", "one step to a tile"],
+    [
+        pytest.param((7001, 7, 3, 5), (2, 2, 3, 2), id="two copies"),
+        pytest.param((581, 35, 3, 5), (1, 13, 2, 2), id="unequal copies"),
+        pytest.param((601, 11, 57), (1, 7, 3), id="one step to a tile"),
+        pytest.param((2003, 2, 4, 2, 2, 15), (1, 1, 2, 3, 2, 3), id="larger tiles"),
+        pytest.param((1401, 4, 2, 1, 13, 1), (1, 2, 3, 1, 3, 7), id="smaller tiles"),
+    ],
 )
 def test_bands_of_repeated_bytes(kernels, shape, repeats):
     x = random_bits(shape, np.uint8)
     assert_same(*kernels.call(Repeat("native", repeats), x), np.tile(x, repeats))
     assert {name for name, _ in kernels.reached} == kernels.names("bands")
+
+
+@pytest.mark.parametrize(
+    ("shape", "repeats"), [((6001, 3, 2, 2, 1), (1, 2, 7, 3, 3)), ((2501, 5, 117), (1, 3, 2))]
+)
+def test_two_byte_elements_with_many_axes_in_a_tile(kernels, shape, repeats):
+    x = random_bits(shape, np.uint16)
+    assert_same(*kernels.call(Repeat("native", repeats), x), np.tile(x, repeats))
 
 
 def check_sum(kernels, dtype, shape, repeats, seed=0):
