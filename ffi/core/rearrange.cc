@@ -39,7 +39,7 @@ Bands cut_into_bands(const TiledAxes& tiled, int wanted) {
           direction * steps * (tiled.tiling.max_small / all_steps), round_up(size, kVectorBytes)};
 }
 
-// What all CUDA threads execute together. The weights are fitted to times on an H100.
+// Estimates what all CUDA threads execute together. An H100 gets through 22 million a microsecond.
 double count_instructions(const Division& division, const Bands& bands, int unit_bytes) {
   constexpr int64_t kForBlock = 13'000, kForStoredSpan = 7'800, kWarpBytes = 512;
   const Tiling& tiling = division.tiled.tiling;
