@@ -53,9 +53,9 @@ double count_instructions(const Division& division, const Bands& bands, int unit
 
 // Narrow units with many axes in a tile take longer to map than to move. Bands share the map, a
 // larger tile has room for more of them, and a smaller one turns a repeated axis into copies.
-Division lighten(const Call& call, std::span<const Axis> axes, int unit_bytes, Division best) {
-  const int64_t result_bytes = call.results[0].bytes();
-  const auto moved = static_cast<double>(call.operands[0].bytes() + result_bytes);
+Division lighten(const Call& call, std::span<const Axis> axes, int unit_bytes, int64_t group_bytes,
+                 Division best) {
+  const auto moved = static_cast<double>(call.operands[0].bytes() + call.results[0].bytes());
   double fewest = count_instructions(best, {}, unit_bytes);
   const auto consider = [&](const Division& division) {
     const bool has_bands = unit_bytes == 1 && division.groups.count.divisor == 1;
@@ -69,7 +69,6 @@ Division lighten(const Call& call, std::span<const Axis> axes, int unit_bytes, D
   };
 
   if (fewest > kFreeInstructions * moved) consider(Division(best));
-  const int64_t group_bytes = least(result_bytes / kMinTiles, 2 * kGroupBytes);
   if (fewest <= kBoundingInstructions * moved || group_bytes < kMaxTileElements) return best;
   for (const int bytes : {kMaxTileElements, kRearrangeTileBytes / 2, kRearrangeTileBytes / 4}) {
     TiledAxes tiled = make_tiling(axes, bytes / unit_bytes, call.needs_wide_index());
@@ -125,24 +124,23 @@ Planned<RearrangePlan> plan_rearrange(const Call& call, std::vector<Axis> axes) 
   }
   TiledAxes tiled =
       make_tiling(axes, static_cast<int>(tile_bytes / plan.unit_bytes), call.needs_wide_index());
-  const bool only_copies =
-      tiled.inner.empty() || (tiled.inner.size() == 1 && tiled.inner[0].kind == AxisKind::kKept);
-  const bool is_cheap =
-      call.on_cuda() && (only_copies || (plan.unit_bytes >= 4 && tiled.inner.size() <= 2));
-  plan.mostly_writes = is_cheap && tiled.tiling.num_copies > (only_copies ? 1 : 4);
+  plan.map = map_to_source(tiled.inner);
+  const bool is_cheap = call.on_cuda() && (plan.map.is_identity() ||
+                                           (plan.unit_bytes >= 4 && tiled.inner.size() <= 2));
+  plan.mostly_writes = is_cheap && tiled.tiling.num_copies > (plan.map.is_identity() ? 1 : 4);
 
   const int64_t group_bytes =
       std::clamp(result.bytes() / kMinTiles, tile_bytes, is_cheap ? kGroupBytes : 2 * kGroupBytes);
   Division division = divide(std::move(tiled), group_bytes / plan.unit_bytes);
   if (call.on_cuda() && !is_cheap && !plan.in_place && plan.unit_bytes < 4) {
-    division = lighten(call, axes, plan.unit_bytes, std::move(division));
+    division = lighten(call, axes, plan.unit_bytes, group_bytes, std::move(division));
+    plan.map = map_to_source(division.tiled.inner);
   }
   const std::vector<Axis>& inner = division.tiled.inner;
   plan.tiling = division.tiled.tiling;
   plan.groups = division.groups;
   plan.bands = division.bands;
   plan.num_blocks = plan.tiling.num_tiles * plan.groups.count.divisor;
-  plan.map = map_to_source(inner);
   if (has_long_rows) plan.row_length = inner.empty() ? 1 : int(inner[0].length);
 
   if (plan.map.is_identity()) {
