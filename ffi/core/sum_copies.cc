@@ -5,19 +5,6 @@
 namespace baracuda {
 namespace {
 
-// These depend on the platform alone, so that the order of the additions does too.
-struct Tuning {
-  // Copies are split into groups to get this many blocks.
-  int64_t blocks;
-  // This many run at once. Tiles are halved, down to `min_tile_bytes`, to come near it.
-  int64_t min_blocks;
-  int min_tile_bytes;
-  // A shorter group is not worth its partial sum.
-  int64_t min_group_bytes;
-};
-constexpr Tuning kCuda = {2112, 528, 4 * 1024, 32 * 1024};
-constexpr Tuning kCpu = {64, 1, 16 * 1024, 256 * 1024};
-
 void plan_fold(std::span<const Axis> inner, SumCopiesPlan& plan) {
   std::vector<StridedAxis> kept, repeated;
   int64_t stride = 1;
@@ -48,13 +35,13 @@ bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan
   if (widest.num_copies > kMaxCopies) return false;
   // A fold takes one term at a time. With bytes that is the limit, unless there are few to a sum.
   const int64_t all_terms = widest.num_copies * (widest.max_big / widest.max_small);
-  if (width == 1 && widest.num_copies > 3 && all_terms > (widest.num_copies > 5 ? 21 : 512))
+  if (width == 1 && widest.num_copies > 3 && all_terms > (widest.num_copies > 7 ? 21 : 512))
     return false;
   const int64_t even_share =
       least(kWantedBytes / widest.num_copies, width == 2 ? kShortTileBytes : kTileBytes);
   // Tiles of one step make equal copies along a repeated cut axis.
   const int64_t one_step = most(int64_t{widest.big_step} * width, kTileBytes / 2 / kMaxCopies);
-  for (const int64_t bytes : {even_share, kTileBytes, one_step}) {
+  for (const int64_t bytes : {even_share, kTileBytes, one_step, 2 * kTileBytes}) {
     const TiledAxes tiled = tile(bytes);
     const Tiling& tiling = tiled.tiling;
     const int64_t copies = tiling.num_copies, terms = tiling.max_big / tiling.max_small;
@@ -63,7 +50,8 @@ bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan
     const int64_t all_bytes = copies * tiling.max_big * width;
     const bool fit = copies <= kMaxCopies && copies * terms <= kMaxTerms && all_bytes <= kMaxBytes;
     const bool pays = widest.max_big > widest.max_small && all_bytes >= kTileBytes / 2;
-    if (copies > 1 && !(are_alike && fit && pays)) continue;
+    const bool is_alone = copies == 1 && bytes <= kTileBytes;
+    if (!is_alone && !(are_alike && fit && pays)) continue;
 
     plan.only_folds = true;
     plan.tiling = tiling;
@@ -75,26 +63,69 @@ bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan
   return false;
 }
 
+// An H100's multiprocessors, and the blocks that they run at once. These are constants, so that the
+// order of the additions depends on the platform alone.
+constexpr int64_t kMultiprocessors = 132, kWave = 4 * kMultiprocessors;
+
+// Estimates the time of `sum_tiles` on CUDA, as the bytes that could be read meanwhile. The weights
+// are fitted to thousands of random shapes on an H100.
+double cost_of(const Tiling& tiling, const CopyGroups& groups, DType dtype) {
+  // Setting up a copy, passing on a byte of a partial sum, and launching the second pass.
+  constexpr int64_t kCopyCost = 1024, kPartialCost = 10, kSecondPassCost = 8'000'000;
+  // A block has only so many bytes in flight, so a wave with fewer blocks than this ends no sooner.
+  constexpr int64_t kShortestWave = 330;
+  // Blocks do not end together, which costs more when they are long.
+  constexpr int64_t kStragglers = 33;
+
+  const bool has_partials = groups.count.divisor > 1;
+  const int64_t block_cost =
+      groups.size * (tiling.max_big * width_of(dtype) + kCopyCost) +
+      (has_partials ? kPartialCost * tiling.max_small * accumulator_bytes(dtype) : 0);
+  const int64_t blocks = int64_t{tiling.num_tiles} * groups.count.divisor, last = blocks % kWave;
+  const int64_t idle = last > 0 ? most(round_up(last, kMultiprocessors), kShortestWave) - last : 0;
+  return static_cast<double>(block_cost) * static_cast<double>(blocks + idle + kStragglers) +
+         (has_partials ? kSecondPassCost : 0);
+}
+
+// Chooses the size of a tile, and the groups into which its copies are split.
 void plan_groups(const Call& call, std::span<const Axis> axes, int64_t workspace_bytes,
                  SumCopiesPlan& plan) {
-  const Tuning& tuning = call.on_cuda() ? kCuda : kCpu;
-  const int width = width_of(plan.dtype);
+  constexpr int64_t kCpuBlocks = 64;
+  // A shorter group is not worth its partial sum.
+  const int64_t min_group_bytes = call.on_cuda() ? 32 * 1024 : 256 * 1024;
   const int64_t room = workspace_bytes / (plan.result_size * accumulator_bytes(plan.dtype));
-  for (int elements = sum_tile_elements(width);; elements /= 2) {
-    const TiledAxes tiled = make_tiling(axes, elements, call.needs_wide_index());
-    const int64_t tiles = tiled.tiling.num_tiles;
-    const int64_t worthwhile = plan.source_bytes / tiles / tuning.min_group_bytes;
-    plan.tiling = tiled.tiling;
-    // Partial sums are a cost in themselves, so few tiles aim at fewer blocks.
-    const int64_t wanted =
-        (tiles * 8 < tuning.min_blocks ? tuning.min_blocks : tuning.blocks) / tiles;
-    plan.groups = CopyGroups(plan.tiling.num_copies, std::min({wanted, worthwhile, room}));
-    plan.num_blocks = plan.tiling.num_tiles * plan.groups.count.divisor;
-    if (plan.num_blocks * 4 >= tuning.min_blocks * 3 || elements * width <= tuning.min_tile_bytes) {
-      plan.only_folds = plan.tiling.num_copies == 1;
-      return plan_fold(tiled.inner, plan);
+  const auto tile = [&](int eighths) {
+    const int elements = sum_tile_elements(width_of(plan.dtype)) / 8 * eighths;
+    return make_tiling(axes, elements, call.needs_wide_index());
+  };
+  const auto group = [&](const Tiling& tiling, int64_t blocks) {
+    const int64_t worthwhile = least(blocks, plan.source_bytes / min_group_bytes);
+    return CopyGroups(tiling.num_copies, least(worthwhile / tiling.num_tiles, room));
+  };
+
+  struct {
+    int eighths = 8;
+    int64_t blocks = kCpuBlocks;
+    double cost = INFINITY;
+  } best;
+  for (int eighths = 8; call.on_cuda() && eighths >= 2; --eighths) {
+    const Tiling tiling = tile(eighths).tiling;
+    for (const int64_t blocks : {kWave, 2 * kWave, 4 * kWave}) {
+      const double cost = cost_of(tiling, group(tiling, blocks), plan.dtype);
+      if (cost < best.cost) best = {eighths, blocks, cost};
+      // The second pass is slow on a few long columns.
+      if (tiling.num_tiles < kWave / 8) break;
     }
+    // The last of so many waves does not matter.
+    if (tiling.num_tiles > 5 * kWave) break;
   }
+
+  const TiledAxes tiled = tile(best.eighths);
+  plan.only_folds = tiled.tiling.num_copies == 1;
+  plan.tiling = tiled.tiling;
+  plan.groups = group(plan.tiling, best.blocks);
+  plan.num_blocks = plan.tiling.num_tiles * plan.groups.count.divisor;
+  plan_fold(tiled.inner, plan);
 }
 
 }  // namespace

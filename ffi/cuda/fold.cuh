@@ -11,13 +11,25 @@ template <int kThreads, int kAtOnce>
 class Fold {
  public:
   // It keeps a table of where the terms are at `table_offset` in the dynamic shared memory.
-  Fold(const SumCopiesPlan& plan, int copies, int table_offset)
+  Fold(const SumCopiesPlan& plan, int term_bytes, int copies, int table_offset)
       : lanes_(Lanes<kThreads>::at_least(ceil_div(plan.tiling.max_small, kAtOnce))),
         table_offset_(table_offset),
         terms_(plan.num_terms * copies),
         row_length_(plan.row_length) {
-    // Rows an even number of terms apart would meet on a few banks, so each starts on another term.
-    if (plan.row_stride / plan.row_length % 2 == 0) rotation_ = most(kWarpSize >> lanes_.shift, 1);
+    // Rows that would meet on a few banks each start on another term. For rows that are well spread
+    // already, that would cause conflicts.
+    if (plan.row_stride / plan.row_length % 2 == 0 && plan.row_stride * term_bytes % 16 == 0) {
+      rotation_ = most(kWarpSize >> lanes_.shift, 1);
+    }
+  }
+
+  // The instructions for a term of each of `results`, up to a factor. Lanes with no result count.
+  static int work(int results) {
+    constexpr int kSharedWork = 4;
+    const int busy = ceil_div(results, kAtOnce);
+    const int lanes =
+        busy > kThreads ? round_up(busy, kWarpSize) : Lanes<kThreads>::at_least(busy).count();
+    return lanes * (kAtOnce + kSharedWork);
   }
 
   int shared_end() const { return table_offset_ + terms_.divisor * sizeof(uint16_t); }

@@ -200,14 +200,15 @@ void launch_sums(const SumCopiesPlan& plan, cudaStream_t stream) {
   using Sum = Accumulator<T>;
   const int elements = plan.tiling.max_big, stage = stage_bytes(elements * sizeof(T));
   if (plan.only_folds) {
-    // Narrow terms gain from more results at once, unless that leaves lanes without any.
+    // Narrow terms are bound by instructions. They gain from more results at once, unless that
+    // leaves lanes without any.
     const int results = plan.tiling.max_small;
-    const bool takes_more =
-        results >= 16 * kFoldThreads || (sizeof(T) == 1 && results <= 4 * kFoldThreads);
-    return visit_flag(takes_more, [&](auto more) {
-      constexpr int kAtOnce = more && sizeof(T) <= 2 ? 8 : 4;
+    const bool takes_eight =
+        Fold<kFoldThreads, 8>::work(results) < Fold<kFoldThreads, 6>::work(results);
+    return visit_flag(takes_eight, [&](auto eight) {
+      constexpr int kAtOnce = sizeof(T) > 2 ? 4 : eight ? 8 : 6;
       const int copies = plan.tiling.num_copies;
-      const Fold<kFoldThreads, kAtOnce> fold(plan, copies, copies * stage);
+      const Fold<kFoldThreads, kAtOnce> fold(plan, sizeof(T), copies, copies * stage);
       launch<kFoldThreads>(fold_tiles<T, kAtOnce>, plan.num_blocks, fold.shared_end(), stream, plan,
                            fold);
     });
@@ -217,7 +218,8 @@ void launch_sums(const SumCopiesPlan& plan, cudaStream_t stream) {
   const int stages = least<int64_t>(2 * batch, plan.groups.size);
   const bool stages_sums = plan.num_terms > 1 || plan.partials;
   const Fold<kThreads, 4> fold(
-      plan, 1, stages_sums ? stage_bytes(round_up(elements, kVectorBytes) * sizeof(Sum)) : 0);
+      plan, sizeof(Sum), 1,
+      stages_sums ? stage_bytes(round_up(elements, kVectorBytes) * sizeof(Sum)) : 0);
   launch<kThreads>(sum_tiles<T>, plan.num_blocks, most(stages * stage, fold.shared_end()), stream,
                    plan, fold, batch);
   if (!plan.partials) return;

@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
@@ -99,6 +100,16 @@ def test_sums_of_copies_that_fill_a_tile_or_a_few(kernels, dtype):
     for row_bytes, length in itertools.product(range(5000, 50_000, 1500), (1, 6, 250)):
         count = row_bytes // length // np.dtype(dtype).itemsize | 1
         check_sum(kernels, np.dtype(dtype), (3, length), (kernels.pick([1, 1, 3]), count))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, jnp.float8_e5m2, np.float16])
+def test_folds_of_narrow_terms_into_any_number_of_results(kernels, dtype):
+    # Around each count at which a thread takes more results, or a block more lanes or passes.
+    for edge, offset in itertools.product((6, 8, 48, 192, 256, 384, 768, 1024), (-1, 0, 1)):
+        check_sum(kernels, np.dtype(dtype), (1, edge + offset), (1, 7))
+    for length, count in itertools.product((1, 2, 3, 8), (2, 16, 48)):
+        check_sum(kernels, np.dtype(dtype), (611, length), (7, count))
+    assert "fold_tiles" in {name for name, _ in kernels.reached}
 
 
 def test_order_of_additions_does_not_follow_the_buffers_addresses(kernels):
