@@ -17,7 +17,6 @@ void plan_fold(std::span<const Axis> inner, SumCopiesPlan& plan) {
   plan.num_terms = plan.tiling.max_big / plan.tiling.max_small;
   const bool has_row = !kept.empty() && kept[0].stride == 1;
   plan.row_length = has_row ? static_cast<int>(kept[0].length) : 1;
-  plan.row_stride = kept.size() > has_row ? static_cast<int>(kept[has_row].stride) : 0;
 }
 
 // Accumulators do not pay for a tile that has few copies and has to be folded anyway.
@@ -33,10 +32,10 @@ bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan
   };
   const Tiling widest = tile(kTileBytes).tiling;
   if (widest.num_copies > kMaxCopies) return false;
-  // A fold takes one term at a time. With bytes that is the limit, unless there are few to a sum.
-  const int64_t all_terms = widest.num_copies * (widest.max_big / widest.max_small);
-  if (width == 1 && widest.num_copies > 3 && all_terms > (widest.num_copies > 7 ? 21 : 512))
-    return false;
+  // Accumulators would cut these bytes in two, and a block would have too little to add.
+  const bool is_awkward = width == 1 && widest.num_copies == 2 &&
+                          widest.max_big > sum_tile_elements(1) && widest.max_big <= 11 * 1024;
+  const bool prefers_fold = widest.max_big > widest.max_small || is_awkward;
   const int64_t even_share =
       least(kWantedBytes / widest.num_copies, width == 2 ? kShortTileBytes : kTileBytes);
   // Tiles of one step make equal copies along a repeated cut axis.
@@ -49,7 +48,9 @@ bool plan_few_copies(const Call& call, std::span<const Axis> axes, SumCopiesPlan
     const bool are_alike = !cut_repeats || tiling.cuts.length % tiling.cuts.count.divisor == 0;
     const int64_t all_bytes = copies * tiling.max_big * width;
     const bool fit = copies <= kMaxCopies && copies * terms <= kMaxTerms && all_bytes <= kMaxBytes;
-    const bool pays = widest.max_big > widest.max_small && all_bytes >= kTileBytes / 2;
+    // A fold takes one term at a time. With bytes that is the limit, unless there are few to a sum.
+    const bool keeps_up = width > 1 || copies <= 3 || copies * terms <= (copies > 7 ? 21 : 512);
+    const bool pays = prefers_fold && keeps_up && all_bytes >= kTileBytes / 2;
     const bool is_alone = copies == 1 && bytes <= kTileBytes;
     if (!is_alone && !(are_alike && fit && pays)) continue;
 

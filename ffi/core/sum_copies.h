@@ -33,9 +33,8 @@ struct SumCopiesPlan {
   TileMap first_term;
   TileMap next_term;
   int num_terms;
-  // The length of the innermost axis if it is kept, else 1; and the stride of the next kept axis.
+  // The length of the innermost axis if it is kept, else 1.
   int row_length;
-  int row_stride;
 };
 
 // cotangent -> result, workspace.

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "core/stagger.h"
 #include "cuda/sums.cuh"
 
 namespace baracuda::cuda {
@@ -10,18 +11,14 @@ namespace baracuda::cuda {
 template <int kThreads, int kAtOnce>
 class Fold {
  public:
-  // It keeps a table of where the terms are at `table_offset` in the dynamic shared memory.
-  Fold(const SumCopiesPlan& plan, int term_bytes, int copies, int table_offset)
+  // The `copies` of a tile lie `stage` bytes apart in the dynamic shared memory. A table of where
+  // their terms are comes after them.
+  Fold(const SumCopiesPlan& plan, int term_bytes, int copies, int stage)
       : lanes_(Lanes<kThreads>::at_least(ceil_div(plan.tiling.max_small, kAtOnce))),
-        table_offset_(table_offset),
+        table_offset_(copies * stage),
         terms_(plan.num_terms * copies),
-        row_length_(plan.row_length) {
-    // Rows that would meet on a few banks each start on another term. For rows that are well spread
-    // already, that would cause conflicts.
-    if (plan.row_stride / plan.row_length % 2 == 0 && plan.row_stride * term_bytes % 16 == 0) {
-      rotation_ = most(kWarpSize >> lanes_.shift, 1);
-    }
-  }
+        stagger_(choose_stagger(
+            plan, {lanes_.count(), lanes_.depth(), kAtOnce, term_bytes, copies, stage})) {}
 
   // The instructions for a term of each of `results`, up to a factor. Lanes with no result count.
   static int work(int results) {
@@ -50,7 +47,7 @@ class Fold {
   JB_DEVICE void apply(const SumCopiesPlan& plan, Result* result, Stretch place) const {
     const uint32_t size = place.size, terms = terms_.divisor;
     result += place.start;
-    uint32_t rotated = lanes_.level() + row_length_.divide(lanes_.lane()) * rotation_;
+    uint32_t rotated = lanes_.level() + stagger_.lanes.divide(lanes_.lane()) * stagger_.terms;
     rotated = terms_.take_digit(rotated);
     // A warp's results are consecutive, so that the last pass occupies few warps.
     const int step = least(lanes_.count(), kWarpSize), within = lanes_.lane() & (step - 1);
@@ -91,8 +88,8 @@ class Fold {
 
   Lanes<kThreads> lanes_;
   int table_offset_;
-  Divider terms_, row_length_;
-  int rotation_ = 0;
+  Divider terms_;
+  Stagger stagger_;
 };
 
 }  // namespace baracuda::cuda

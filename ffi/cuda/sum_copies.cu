@@ -207,8 +207,7 @@ void launch_sums(const SumCopiesPlan& plan, cudaStream_t stream) {
         Fold<kFoldThreads, 8>::work(results) < Fold<kFoldThreads, 6>::work(results);
     return visit_flag(takes_eight, [&](auto eight) {
       constexpr int kAtOnce = sizeof(T) > 2 ? 4 : eight ? 8 : 6;
-      const int copies = plan.tiling.num_copies;
-      const Fold<kFoldThreads, kAtOnce> fold(plan, sizeof(T), copies, copies * stage);
+      const Fold<kFoldThreads, kAtOnce> fold(plan, sizeof(T), plan.tiling.num_copies, stage);
       launch<kFoldThreads>(fold_tiles<T, kAtOnce>, plan.num_blocks, fold.shared_end(), stream, plan,
                            fold);
     });

@@ -112,6 +112,25 @@ def test_folds_of_narrow_terms_into_any_number_of_results(kernels, dtype):
     assert "fold_tiles" in {name for name, _ in kernels.reached}
 
 
+@pytest.mark.parametrize(
+    ("shape", "repeats"),
+    [
+        ((300, 3, 1), (7, 7, 3)),
+        ((207, 2, 1), (6, 3, 3)),
+        ((900, 2, 1), (2, 3, 7)),
+        ((700, 1), (1, 64)),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.float64])
+def test_folds_whose_terms_would_share_banks(kernels, dtype, shape, repeats):
+    check_sum(kernels, np.dtype(dtype), shape, repeats)
+
+
+@pytest.mark.parametrize("length", [8192, 8193, 11 * 1024, 11 * 1024 + 1, 17001])
+def test_sums_of_two_long_rows_of_bytes(kernels, length):
+    check_sum(kernels, np.dtype(jnp.float8_e5m2), (5, length), (1, 2))
+
+
 def test_order_of_additions_does_not_follow_the_buffers_addresses(kernels):
     x = kernels.rng.normal(size=(5000, 24)).astype(np.float32)
     first, *others = (kernels.call(SumCopies("native", (1, 8)), x)[0] for _ in range(12))
