@@ -62,11 +62,11 @@ void convert(bool saturate, const From* source, To* result, ptrdiff_t size) {
 }  // namespace
 
 void run(const CastPlan& plan, const Threads& threads) {
-  visit_cast(plan, [&](auto, auto* source, auto* result) {
-    threads.for_ranges(plan.size, sizeof(*source) + sizeof(*result),
-                       [&](int64_t begin, int64_t end) {
-                         convert(plan.saturate, source + begin, result + begin, end - begin);
-                       });
+  const int bytes = width_of(plan.from) + width_of(plan.to);
+  threads.for_ranges(plan.size, bytes, [&](int64_t begin, int64_t end) {
+    visit_cast(plan, [&](auto, auto* source, auto* result) {
+      convert(plan.saturate, source + begin, result + begin, end - begin);
+    });
   });
 }
 

@@ -10,7 +10,23 @@ namespace baracuda::cpu {
 class Threads {
  public:
   using Schedule = std::function<void(std::function<void()>)>;
-  using Body = std::function<void(int64_t begin, int64_t end)>;
+
+  // Borrows a callable of `(begin, end)`. A std::function would copy it to the heap, and is slow to
+  // compile once for each dtype.
+  class Body {
+   public:
+    template <class Callable>
+    Body(const Callable& callable)
+        : callable_(&callable), call_([](const void* borrowed, int64_t begin, int64_t end) {
+            (*static_cast<const Callable*>(borrowed))(begin, end);
+          }) {}
+
+    void operator()(int64_t begin, int64_t end) const { call_(callable_, begin, end); }
+
+   private:
+    const void* callable_;
+    void (*call_)(const void*, int64_t, int64_t);
+  };
 
   Threads(int64_t count, Schedule schedule) : count_(count), schedule_(std::move(schedule)) {}
 
