@@ -35,9 +35,14 @@ if(JAX_BARACUDA_SANITIZE)
   add_link_options(${sanitizers})
 endif()
 
+# Parsing these is most of the work of compiling a small source file.
+set(standard_headers <algorithm> <array> <atomic> <cmath> <functional> <memory> <span> <sstream>
+                     <thread> <variant> <vector>)
+
 # The planners and the reading of XLA's call frames, which all the extensions share.
 file(GLOB core_sources CONFIGURE_DEPENDS ffi/core/*.cc)
 add_library(planner STATIC ${core_sources} ffi/xla/handlers.cc)
+target_precompile_headers(planner PRIVATE ${standard_headers})
 target_include_directories(planner PUBLIC ffi)
 target_include_directories(planner SYSTEM PUBLIC "${JAXLIB_DIR}/include")
 target_compile_definitions(planner INTERFACE JAX_BARACUDA_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
@@ -52,8 +57,10 @@ endfunction()
 
 file(GLOB cpu_sources CONFIGURE_DEPENDS ffi/cpu/*.cc)
 add_extension(_cpu ffi/xla/cpu_module.cc ${cpu_sources})
+target_precompile_headers(_cpu PRIVATE ${standard_headers})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_extension(_cpu_avx2 ffi/xla/cpu_module.cc ${cpu_sources})
+  target_precompile_headers(_cpu_avx2 PRIVATE ${standard_headers})
   target_compile_options(_cpu_avx2 PRIVATE -mavx2 -mbmi -mbmi2 -mf16c -mpopcnt)
 endif()
 
