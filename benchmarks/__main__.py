@@ -9,20 +9,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import report, results
-from benchmarks.results import OPS, SECTIONS, Results
+from benchmarks.results import OPS, PROGRAM, SECTIONS, Results
 
 _DESCRIPTION = """\
-Times each operation against the limit, a plain copy of the same bytes, and against XLA, PyTorch
-and CUB where they are present. Prints Markdown tables and a verdict on each target. The exit status
-is 1 if a call of the library failed or gave a wrong result.
+Times whole programs against plain JAX. Times each operation against the limit, a plain copy of the
+same bytes, and against XLA, PyTorch and CUB where they are present. Prints Markdown tables and a
+verdict on each target. The exit status is 1 if a call of the library failed or gave a wrong result.
 
 sections:
-  tables   the fixed cases, with all the peers
-  sweep    200 seeded random problems, with XLA
-  options  where, return_index, return_inverse and the in-place flip
-  scaling  ten times the input
-  fusion   a flip between two other operations
-  small    eager cost, compile time and launches, on 1,000 elements
+  programs   20 whole programs, beside the same in plain JAX
+  tables     the fixed cases, with all the peers
+  sweep      200 seeded random problems, with XLA
+  options    where, return_index, return_inverse and the in-place flip
+  scaling    ten times the input
+  small      eager cost, compile time and launches, on 1,000 elements
+  compiling  a transformer's compile time, with and without the library
 """
 
 
@@ -47,7 +48,8 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="see above",
     )
-    add("--ops", nargs="+", choices=OPS, default=OPS, metavar="OP", help=", ".join(OPS))
+    ops = (*OPS, PROGRAM)
+    add("--ops", nargs="+", choices=ops, default=ops, metavar="OP", help=", ".join(ops))
     add("--match", default="", metavar="TEXT", help="only the cases whose name holds TEXT")
     add("--no-peers", action="store_true", help="time the library alone")
     add("--seed", type=int, default=0, help="the sweep's seed (default 0)")
@@ -104,7 +106,7 @@ def _run(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> Results |
             if options.once:
                 measure.run_once(entry)
             else:
-                print(f"{entry.section:8}{entry.name}")
+                print(f"{entry.section:10}{entry.name}")
         return None
 
     def save(so_far: Results) -> None:
@@ -144,7 +146,7 @@ def main(arguments: Sequence[str]) -> int:
             chart.draw(run, options.chart)
         except ValueError as error:
             parser.error(str(error))
-    return int(any("native" in record.errors for record in run.records))
+    return int(any({"native", "default"} & set(record.errors) for record in run.records))
 
 
 if __name__ == "__main__":

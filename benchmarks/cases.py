@@ -29,14 +29,14 @@ DTYPES = {
 }
 
 
-def _scale(length: int, factor: float) -> int:
+def scale(length: int, factor: float) -> int:
     # A length that is cut stays odd if it was, since that is what makes some cases hard.
     return max(int(length * factor) | (length & 1 if factor < 1 else 0), min(length, 2))
 
 
 def _scale_longest(lengths: Shape, factor: float) -> Shape:
     axis = lengths.index(max(lengths))
-    return (*lengths[:axis], _scale(lengths[axis], factor), *lengths[axis + 1 :])
+    return (*lengths[:axis], scale(lengths[axis], factor), *lengths[axis + 1 :])
 
 
 def _parenthesised(numbers: Shape) -> str:
@@ -50,6 +50,13 @@ class Case(abc.ABC):
     op: ClassVar[str]
     # Whether a peer may round in its own way.
     rounds: ClassVar[bool] = False
+    # How far it may then be off, as a share of the mean magnitude. PyTorch needs most of this,
+    # because it adds bfloat16 gradients in bfloat16.
+    tolerance: ClassVar[float] = 0.05
+    # Whether the library must give the reference's very values.
+    exact: ClassVar[bool] = True
+    # Whether the default differs from "native", and so is timed too.
+    fuses: ClassVar[bool] = False
 
     element: str
     shape: Shape
@@ -104,6 +111,9 @@ class Case(abc.ABC):
     def call(self, implementation: Implementation, *inputs: Array) -> Any:
         """Solves the problem with the library's public function."""
 
+    def reference(self, *inputs: Array) -> Any:
+        return self.call("xla", *inputs)
+
     @abc.abstractmethod
     def xla_peers(self) -> dict[str, Callable]:
         """Solutions in plain JAX, the plainest first."""
@@ -120,6 +130,7 @@ class Case(abc.ABC):
 @dataclasses.dataclass(frozen=True)
 class Flip(Case):
     op = "flip"
+    fuses = True
 
     axes: Shape
     inplace: bool = False
@@ -142,28 +153,10 @@ class Flip(Case):
         return {"XLA": lambda x: jnp.flip(x, self.axes)}
 
 
-class FlipBetweenArithmetic(Flip):
-    """What a custom call loses: XLA makes one pass of this, and cannot with a call in it."""
-
-    def details(self) -> list[str]:
-        return [*super().details(), "flip(x * 2) + 1"]
-
-    def call(self, implementation: Implementation, *inputs: Array) -> Array:
-        return super().call(implementation, inputs[0] * 2) + 1
-
-    def xla_peers(self) -> dict[str, Callable]:
-        return {}
-
-    def baselines(self) -> dict[str, Callable]:
-        return {
-            'implementation="xla"': partial(self.call, "xla"),
-            "plain JAX": lambda x: jnp.flip(x * 2, self.axes) + 1,
-        }
-
-
 @dataclasses.dataclass(frozen=True)
 class Repeat(Case):
     op = "repeat"
+    fuses = True
 
     repeats: Shape
 
@@ -215,7 +208,7 @@ class RepeatGrad(Repeat):
 @dataclasses.dataclass(frozen=True)
 class Cast(Case):
     op = "cast"
-    rounds = True
+    rounds = fuses = True
 
     to: str
 

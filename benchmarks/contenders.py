@@ -51,8 +51,9 @@ def checked_calls(
             call = _chain(program, inputs) if case.donates else partial(_rotate, program, copies)
             result = jax.tree.leaves(jax.block_until_ready(call(0)))
             if name not in baselines:
-                equal, close = programs.compare.result()(result, expected)
-                _require_right(bool(equal) or (name != "native" and case.rounds and bool(close)))
+                equal, close = programs.compare.result()(result, expected, case.tolerance)
+                may_round = case.rounds and not (case.exact and name in ("native", "default"))
+                _require_right(bool(close if may_round and not equal else equal))
             calls[name] = call
 
     for name, solve in solvers.items():
@@ -74,7 +75,7 @@ def checked_calls(
 
 def _require_right(is_right: bool) -> None:
     if not is_right:
-        raise AssertionError('the result differs from that of implementation="xla"')
+        raise AssertionError("the result differs from the reference")
 
 
 def _copy(inputs: Inputs) -> Inputs:

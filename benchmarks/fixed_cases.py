@@ -6,7 +6,6 @@ from benchmarks.cases import (
     Case,
     Cast,
     Flip,
-    FlipBetweenArithmetic,
     Repeat,
     RepeatGrad,
     RepeatInterleave,
@@ -119,8 +118,6 @@ SCALING: list[Case] = [
     RepeatInterleaveGrad("f32", (1, 4194304), 8),
     Unique("i32", (262144, 128), 50),
 ]
-
-FUSION: list[Case] = [FlipBetweenArithmetic("f32", (8192, 8192), (1,))]
 
 SMALL: list[Case] = [
     Flip("f32", (1000,), (0,)),

@@ -17,13 +17,14 @@ import jax
 import jax.numpy as jnp
 
 import jax_baracuda as jb
-from benchmarks import random_data, small_calls
+from benchmarks import compile_time, random_data, small_calls
 from benchmarks.cases import DTYPES, UniqueConsecutive
 from benchmarks.contenders import Solver, checked_calls, recording_errors
 from benchmarks.programs import Compiler, Programs
 from benchmarks.results import Record, Results
 from benchmarks.sections import Entry
 from benchmarks.timers import Call, DeviceTimer, Timer, WallTimer
+from benchmarks.whole_programs import Program
 
 _COPY_BYTES = 512 * 2**20
 _START = time.perf_counter()
@@ -42,6 +43,8 @@ def measure(
 ) -> Results:
     """Measures `entries`, and calls `save` whenever there is more to keep."""
     torch = _import_torch()
+    only_compiled = [entry for entry in entries if entry.section == "compiling"]
+    entries = [entry for entry in entries if entry not in only_compiled]
     # XLA tries out kernels while it compiles, so all of that ends before anything is timed.
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         solvers = _solvers(entries, torch, pool)
@@ -67,6 +70,12 @@ def measure(
             for name, error in record.errors.items():
                 _progress(f"{record.op} {record.label}: {name} failed. {error}")
         _progress(f"{len(results.records)} of {len(entries)}, up to {batch[-1][0].name}")
+    for entry in only_compiled:
+        assert isinstance(entry.case, Program)
+        _progress(f"compiling {entry.name}")
+        results.records.append(record := _new_record(entry, max(copy.values())))
+        with recording_errors(record, "default"):
+            record.times = compile_time.times(entry.case)
     return results
 
 
@@ -147,7 +156,22 @@ def _batches(
             yield batch
             batch = []
         batch.append(item)
-    yield batch
+    if batch:
+        yield batch
+
+
+def _new_record(entry: Entry, bandwidth: float) -> Record:
+    case = entry.case
+    return Record(
+        entry.section,
+        case.op,
+        case.label,
+        limit=1e-3 * case.bytes_moved / bandwidth,
+        base=entry.base.label if entry.base else None,
+        flat_peers_count=case.flat_peers_count,
+        workspace_allowed=case.workspace_allowed,
+        goal=case.goal if isinstance(case, Program) else None,
+    )
 
 
 def _measure_batch(
@@ -157,16 +181,7 @@ def _measure_batch(
     calls: list[tuple[Record, str, Call]] = []
     for entry, programs in batch:
         case = entry.case
-        record = Record(
-            entry.section,
-            case.op,
-            case.label,
-            limit=1e-3 * case.bytes_moved / bandwidth,
-            base=entry.base.label if entry.base else None,
-            flat_peers_count=case.flat_peers_count,
-            workspace_allowed=case.workspace_allowed,
-        )
-        records.append(record)
+        records.append(record := _new_record(entry, bandwidth))
         with recording_errors(record, "native"):
             wanted = {
                 name: solve for name, solve in solvers.items() if name.startswith(entry.peers)

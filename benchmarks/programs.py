@@ -14,10 +14,6 @@ from jax.stages import Compiled
 
 from benchmarks.cases import Case
 
-# How far a peer that rounds in its own way may be off, as a share of the mean magnitude. PyTorch
-# needs most of it, because it adds bfloat16 gradients in bfloat16.
-PEER_TOLERANCE = 0.05
-
 
 @dataclasses.dataclass(frozen=True)
 class Programs:
@@ -25,8 +21,8 @@ class Programs:
 
     Attributes:
         prepare: Takes the host's inputs to all the inputs and the expected result's leaves.
-        compare: Takes two lists of leaves to whether they are equal and whether they are close.
-        contenders: The library's call, named "native", then the peers and baselines.
+        compare: Takes two lists of leaves and a tolerance to whether they are equal and close.
+        contenders: The library's calls, named "native" and "default", then the peers and baselines.
         input_types: The shapes and dtypes that the contenders take.
     """
 
@@ -39,10 +35,10 @@ class Programs:
 def _prepare(case: Case, *host_inputs: Array) -> tuple[tuple[Array, ...], list[Array]]:
     # Without the barrier, XLA may compute the reference from inputs that it has not yet rounded.
     inputs = lax.optimization_barrier((*case.device_inputs(), *host_inputs))
-    return inputs, jax.tree.leaves(case.call("xla", *inputs))
+    return inputs, jax.tree.leaves(case.reference(*inputs))
 
 
-def _compare(results: list[Array], expected: list[Array]) -> tuple[Array, Array]:
+def _compare(results: list[Array], expected: list[Array], tolerance: float) -> tuple[Array, Array]:
     equal = close = jnp.array(True)
     for got, wanted in zip(results, expected, strict=True):
         if not jnp.issubdtype(wanted.dtype, jnp.floating):
@@ -53,9 +49,7 @@ def _compare(results: list[Array], expected: list[Array]) -> tuple[Array, Array]
             got, wanted = got.astype(np.float32), wanted.astype(np.float32)
         equal &= ((got == wanted) | (jnp.isnan(got) & jnp.isnan(wanted))).all()
         finite = jnp.isfinite(wanted)
-        close &= abs(got - wanted).sum(where=finite) <= PEER_TOLERANCE * abs(wanted).sum(
-            where=finite
-        )
+        close &= abs(got - wanted).sum(where=finite) <= tolerance * abs(wanted).sum(where=finite)
     return equal, close
 
 
@@ -70,10 +64,12 @@ class Compiler:
         prepare = jax.jit(partial(_prepare, case)).lower(*map(_type_of, case.host_inputs()))
         inputs, expected = jax.tree.map(_type_of, prepare.out_info)
         if (key := tuple(expected)) not in self._comparisons:
-            self._comparisons[key] = self._untimed(jax.jit(_compare).lower(expected, expected))
+            self._comparisons[key] = self._untimed(jax.jit(_compare).lower(expected, expected, 0.0))
 
         native = jax.jit(partial(case.call, "native"), donate_argnums=[0] * case.donates)
         others = (case.xla_peers() if xla_peers else {}) | case.baselines()
+        if case.fuses and not case.donates:
+            others = {"default": partial(case.call, None)} | others
         functions = {"native": native} | {name: jax.jit(each) for name, each in others.items()}
         contenders = {name: self._timed(function, inputs) for name, function in functions.items()}
         return Programs(self._untimed(prepare), self._comparisons[key], contenders, inputs)

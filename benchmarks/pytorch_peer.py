@@ -11,7 +11,6 @@ import torch
 from jax import Array
 
 from benchmarks import cases
-from benchmarks.programs import PEER_TOLERANCE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +39,7 @@ def _matches(case: cases.Case, expected: list[Array], result: torch.Tensor) -> b
     if not case.rounds:
         return torch.equal(result, wanted)
     error = (result.reshape(wanted.shape).float() - wanted.float()).abs().sum()
-    return bool(error <= PEER_TOLERANCE * wanted.float().abs().sum())
+    return bool(error <= cases.Case.tolerance * wanted.float().abs().sum())
 
 
 def _filled(counts: torch.Tensor, size: int) -> torch.Tensor:

@@ -1,9 +1,21 @@
 """A run as Markdown, with columns aligned so that it also reads well in a terminal."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from benchmarks import targets
-from benchmarks.results import OPS, PEERS, Record, Results, ratio
+from benchmarks.results import (
+    OPS,
+    PEERS,
+    PLAIN_JAX,
+    UNUSED,
+    USED,
+    WITHOUT,
+    XLA_FORMS,
+    Record,
+    Results,
+    ratio,
+)
 
 _CASE_HEADINGS = {
     "flip": "input, axes",
@@ -87,6 +99,28 @@ def _heading(results: Results) -> Iterator[str]:
     )
 
 
+def _programs(results: Results) -> Iterator[str]:
+    if records := results.section("programs"):
+        yield "## Whole programs"
+        yield _case_table(
+            records,
+            ("program and its arrays", lambda record: record.label),
+            *map(_time_of, [PLAIN_JAX, "default", "native", XLA_FORMS]),
+            ("default over plain", lambda r: _factor(ratio(r.time("default"), r.time(PLAIN_JAX)))),
+        )
+    if records := results.section("compiling"):
+        yield "## Compile time, in milliseconds"
+        yield _case_table(
+            records,
+            ("program", lambda record: record.label.partition(":")[0]),
+            *((name, partial(_milliseconds, name)) for name in (WITHOUT, UNUSED, USED)),
+        )
+
+
+def _milliseconds(contender: str, record: Record) -> str:
+    return _number(ratio(record.time(contender), 1000))
+
+
 def _tables(results: Results) -> Iterator[str]:
     for op in OPS:
         if records := results.section("tables", op):
@@ -127,15 +161,6 @@ def _other_sections(results: Results) -> Iterator[str]:
             *_OURS,
             ("a tenth of it", lambda r: _number(results.base_of(r).time())),
             ("ratio", lambda r: _factor(ratio(r.time(), results.base_of(r).time()))),
-        )
-    if records := results.section("fusion"):
-        yield "## A custom call does not fuse"
-        yield _case_table(
-            records,
-            ("case", lambda record: record.label),
-            *_OURS,
-            *map(_time_of, ['implementation="xla"', "plain JAX"]),
-            ("native over plain JAX", lambda r: _factor(ratio(r.time(), r.time("plain JAX")))),
         )
     if records := results.section("small"):
         yield "## Small calls"
@@ -178,13 +203,13 @@ def _verdicts(results: Results) -> Iterator[str]:
         bound = f"≥ {verdict.bound:.0%}" if verdict.is_share else f"≤ {verdict.bound:g}"
         if verdict.value is not None:
             outcome = "met" if verdict.met else "MISSED"
-            rows.append([verdict.what, verdict.stage, form.format(verdict.value), bound, outcome])
+            rows.append([verdict.what, form.format(verdict.value), bound, outcome])
         else:
-            rows.append([verdict.what, verdict.stage, "", bound, "unknown"])
+            rows.append([verdict.what, "", bound, "unknown"])
     if not rows:
         return
     yield "## Targets"
-    yield _table(["figure", "target", "measured", "wanted", "verdict"], rows)
+    yield _table(["figure", "measured", "wanted", "verdict"], rows)
     if results.cuts != (0 if results.on_gpu else 1):
         yield "The targets are stated for other sizes than this run's."
 
@@ -200,6 +225,6 @@ def _failures(results: Results) -> Iterator[str]:
 
 
 def markdown(results: Results, kernels: bool = False) -> str:
-    parts = [_heading, *[_kernels] * kernels, _tables, _sweep, _other_sections]
+    parts = [_heading, *[_kernels] * kernels, _programs, _tables, _sweep, _other_sections]
     parts += [_summary, _verdicts, _failures]
     return "\n\n".join(block for part in parts for block in part(results))

@@ -15,18 +15,24 @@ OPS = (
     "repeat_interleave_grad",
     "unique",
 )
-SECTIONS = ("tables", "sweep", "options", "scaling", "fusion", "small")
+# What stands for the operation in the record of a whole program.
+PROGRAM = "program"
+SECTIONS = ("programs", "tables", "sweep", "options", "scaling", "small", "compiling")
 PEERS = ("XLA", "PyTorch", "CUB")
+# The contenders for compile time: no call of the library in the process, none in the program, many.
+WITHOUT, UNUSED, USED = "without the library", "library unused", "library used"
+PLAIN_JAX, XLA_FORMS = "plain JAX", 'implementation="xla"'
 
 
 @dataclasses.dataclass
 class Record:
-    """One case. The library's own contender is named "native".
+    """One case. The library's own contenders are named "native" and "default".
 
     Attributes:
         limit: The time that a copy of the same bytes takes.
         base: The label of the case that this one is compared with.
         flat_peers_count: Whether PyTorch and CUB do the same work as the library.
+        goal: For a whole program, a contender and the multiple of its time to stay within.
         times: Each contender's time, if it gave the right result.
         errors: Why the others have none.
         plans: What the planner chose.
@@ -40,6 +46,7 @@ class Record:
     base: str | None
     flat_peers_count: bool
     workspace_allowed: int
+    goal: tuple[str, float] | None = None
     workspace: int | None = None
     launches: float | None = None
     times: dict[str, float] = dataclasses.field(default_factory=dict)
@@ -56,6 +63,11 @@ class Record:
 
     def share(self, contender: str = "native") -> float | None:
         return ratio(self.limit, self.time(contender))
+
+    def over_goal(self) -> float | None:
+        """The default's time as a multiple of the goal."""
+        contender, factor = self.goal or ("native", 1)
+        return ratio(ratio(self.time("default"), self.time(contender)), factor)
 
     def best_peer_time(self) -> float | None:
         times = map(self.time, PEERS if self.flat_peers_count else ["XLA"])

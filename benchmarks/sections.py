@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from benchmarks import fixed_cases, sweep
+from benchmarks import compile_time, fixed_cases, sweep, whole_programs
 from benchmarks.cases import Case
 
 
@@ -28,6 +28,8 @@ def _all_entries(section: str, seed: int, cuts: int) -> Iterator[Entry]:
         return case
 
     match section:
+        case "programs":
+            yield from (Entry(section, cut(case), ("XLA",)) for case in whole_programs.PROGRAMS)
         case "tables":
             peers = ("XLA", "PyTorch", "CUB")
             yield from (Entry(section, cut(case), peers) for case in fixed_cases.TABLES)
@@ -39,8 +41,8 @@ def _all_entries(section: str, seed: int, cuts: int) -> Iterator[Entry]:
         case "scaling":
             for case in map(cut, fixed_cases.SCALING):
                 yield Entry(section, case.scaled(10), base=case)
-        case "fusion":
-            yield from (Entry(section, cut(case)) for case in fixed_cases.FUSION)
+        case "compiling":
+            yield Entry(section, compile_time.transformer(24))
         case "small":
             yield from (Entry(section, case) for case in fixed_cases.SMALL)
 

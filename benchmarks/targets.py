@@ -3,21 +3,28 @@
 import dataclasses
 import statistics
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal
 
-from benchmarks.results import OPS, Record, Results, ratio
+from benchmarks.results import (
+    OPS,
+    PLAIN_JAX,
+    PROGRAM,
+    UNUSED,
+    USED,
+    WITHOUT,
+    Record,
+    Results,
+    ratio,
+)
 
-Stage = Literal["first", "final"]
-
-# Shares of the limit on a GPU: the first target's mean, and the final target's mean and worst.
+# The least shares of the limit on a GPU: of the mean, and of the worst case.
 _SHARES = {
-    "flip": (0.85, 0.95, 0.85),
-    "repeat": (0.80, 0.92, 0.80),
-    "repeat_grad": (0.80, 0.93, 0.80),
-    "cast": (0.92, 0.97, 0.90),
-    "unique_consecutive": (0.60, 0.80, 0.65),
-    "repeat_interleave": (0.60, 0.85, 0.70),
-    "repeat_interleave_grad": (0.60, 0.85, 0.70),
+    "flip": (0.96, 0.93),
+    "repeat": (0.94, 0.90),
+    "repeat_grad": (0.93, 0.86),
+    "cast": (0.97, 0.93),
+    "unique_consecutive": (0.82, 0.69),
+    "repeat_interleave": (0.85, 0.76),
+    "repeat_interleave_grad": (0.84, 0.75),
 }
 _RUN_LENGTH = ("unique_consecutive", "repeat_interleave", "repeat_interleave_grad")
 _MOST_LAUNCHES = {"flip": 1, "repeat": 1, "cast": 1} | dict.fromkeys(_RUN_LENGTH, 3)
@@ -28,7 +35,6 @@ _LEVEL = 1.05
 class Verdict:
     """A share must reach its bound. Any other figure must stay within it."""
 
-    stage: Stage
     what: str
     value: float | None
     bound: float
@@ -69,86 +75,99 @@ def mean_share(shares: Iterable[float | None]) -> float | None:
     return mean(share and min(share, 1.0) for share in shares)
 
 
-def _at_least(stage: Stage, what: str, share: float | None, bound: float) -> Verdict:
-    return Verdict(stage, what, share, bound, is_share=True)
+def _at_least(what: str, share: float | None, bound: float) -> Verdict:
+    return Verdict(what, share, bound, is_share=True)
 
 
-def _at_most(stage: Stage, what: str, value: float | None, bound: float) -> Verdict:
-    return Verdict(stage, what, value, bound, is_share=False)
+def _at_most(what: str, value: float | None, bound: float) -> Verdict:
+    return Verdict(what, value, bound, is_share=False)
 
 
 def _gpu_tables(op: str, records: list[Record]) -> Iterator[Verdict]:
     if op == "unique":
         ratios = [ratio(each.time(), each.time("sort")) for each in records]
-        yield _at_most("first", "unique: mean time over the sort's", mean(ratios), 1.4)
-        yield _at_most("final", "unique: worst time over the sort's", most(ratios), 1.2)
+        yield _at_most("unique: worst time over the sort's", most(ratios), 1.2)
     else:
-        first, final, worst = _SHARES[op]
-        share = mean_share(each.share() for each in records)
-        yield _at_least("first", f"{op}: mean share", share, first)
-        yield _at_least("final", f"{op}: mean share", share, final)
-        narrow = [r for r in records if op == "unique_consecutive" and r.label.startswith("u8")]
-        if others := [each.share() for each in records if each not in narrow]:
-            yield _at_least("final", f"{op}: worst share", least(others), worst)
-        if narrow:
-            share = least(each.share() for each in narrow)
-            yield _at_least("final", f"{op}: worst share, 1-byte keys", share, 0.50)
+        shares, (average, worst) = [each.share() for each in records], _SHARES[op]
+        yield _at_least(f"{op}: mean share", mean_share(shares), average)
+        yield _at_least(f"{op}: worst share", least(shares), worst)
     behind = most(ratio(each.time(), each.best_peer_time()) for each in records)
-    yield _at_most("final", f"{op}: worst time over the best peer's", behind, _LEVEL)
+    yield _at_most(f"{op}: worst time over the best peer's", behind, _LEVEL)
 
 
 def _cpu_tables(op: str, records: list[Record]) -> Iterator[Verdict]:
     over_xla = mean(ratio(each.time(), each.time("XLA")) for each in records)
-    yield _at_most("first", f"{op}: mean time over XLA's", over_xla, _LEVEL)
+    yield _at_most(f"{op}: mean time over XLA's", over_xla, _LEVEL)
     over_best = mean(ratio(each.time(), each.best_peer_time()) for each in records)
     bound = 0.5 if op in _RUN_LENGTH else _LEVEL
-    yield _at_most("final", f"{op}: mean time over the best peer's", over_best, bound)
+    yield _at_most(f"{op}: mean time over the best peer's", over_best, bound)
+
+
+def _default(results: Results) -> Iterator[Verdict]:
+    if programs := results.section("programs"):
+        over_plain = [ratio(each.time("default"), each.time(PLAIN_JAX)) for each in programs]
+        if results.on_gpu:
+            over_goal = most(each.over_goal() for each in programs)
+            yield _at_most("programs: worst time over its goal", over_goal, _LEVEL)
+        else:
+            yield _at_most("programs: worst time over plain JAX's", most(over_plain), 1.25)
+        bound = 0.85 if results.on_gpu else 1
+        yield _at_most("programs: mean time over plain JAX's", mean(over_plain), bound)
+    cases = results.section("tables") + results.section("sweep")
+    if lone := [each.over_goal() for each in cases if "default" in each.times | each.errors]:
+        # On a CPU two timings of one kernel can differ by more than the bound.
+        what, summary = ("worst", most) if results.on_gpu else ("mean", mean)
+        yield _at_most(
+            f"lone calls: the default's {what} time over native's", summary(lone), _LEVEL
+        )
+    for each in results.section("compiling"):
+        for name in (UNUSED, USED):
+            slowdown = ratio(each.time(name), each.time(WITHOUT))
+            yield _at_most(f"compile time, {name}, over that {WITHOUT}", slowdown, 1.03)
 
 
 def _gpu_shares(results: Results) -> Iterator[Verdict]:
     if shares := [each.share() for each in results.section("sweep")]:
-        yield _at_least("final", "sweep: median share", median(shares), 0.90)
-        yield _at_least("final", "sweep: worst share", least(shares), 0.60)
+        yield _at_least("sweep: median share", median(shares), 0.92)
+        yield _at_least("sweep: worst share", least(shares), 0.63)
     if shares := [each.share() for each in results.section("options", "flip")]:
-        yield _at_least("final", "flip in place: worst share", least(shares), 0.80)
+        yield _at_least("flip in place: worst share", least(shares), 0.80)
     encodings = results.section("options", "unique_consecutive")
     for option in ("where", "return_index", "return_inverse"):
         chosen = [each for each in encodings if each.label.endswith(option)]
         if kept := [ratio(each.share(), results.base_of(each).share()) for each in chosen]:
-            yield _at_least(
-                "final", f"{option}: worst share over the plain call's", least(kept), 0.9
-            )
+            yield _at_least(f"{option}: worst share over the plain call's", least(kept), 0.9)
 
 
 def _overheads(results: Results) -> Iterator[Verdict]:
     for each in results.section("small"):
         if not each.op.endswith("_grad"):
             eager = ratio(each.time("eager"), each.time("eager jnp.flip"))
-            yield _at_most("final", f"small {each.op}: eager time over jnp.flip's", eager, 1.5)
+            yield _at_most(f"small {each.op}: eager time over jnp.flip's", eager, 1.5)
         compiling = ratio(each.time("compile"), each.time("compile plain JAX"))
-        yield _at_most("final", f"small {each.op}: compile time over plain JAX's", compiling, 1)
+        yield _at_most(f"small {each.op}: compile time over plain JAX's", compiling, 1)
         if results.on_gpu and each.op in _MOST_LAUNCHES:
             bound = _MOST_LAUNCHES[each.op]
-            yield _at_most("final", f"small {each.op}: launches", each.launches, bound)
-    # The fusion case's temporaries are its own intermediate results.
-    if alone := [each for each in results.records if each.section != "fusion"]:
+            yield _at_most(f"small {each.op}: launches", each.launches, bound)
+    # A whole program's temporaries are its own intermediate results.
+    if alone := [each for each in results.records if each.op != PROGRAM]:
         used = most(
             None if each.workspace is None else each.workspace / each.workspace_allowed
             for each in alone
         )
-        yield _at_most("final", "largest workspace over its allowance", used, 1)
+        yield _at_most("largest workspace over its allowance", used, 1)
     for each in results.section("scaling"):
         growth = ratio(each.time(), results.base_of(each).time())
-        yield _at_most("final", f"{each.op}: time for ten times the input", growth, 10)
+        yield _at_most(f"{each.op}: time for ten times the input", growth, 10)
 
 
 def verdicts(results: Results) -> list[Verdict]:
-    """One for each target that the run's sections bear on, the first targets first."""
-    found: list[Verdict] = []
+    """One for each target that the run's sections bear on."""
+    found = list(_default(results))
     for op in OPS:
         if records := results.section("tables", op):
             found += (_gpu_tables if results.on_gpu else _cpu_tables)(op, records)
     if results.on_gpu:
         found += _gpu_shares(results)
     found += _overheads(results)
-    return sorted(found, key=lambda verdict: verdict.stage == "final")
+    return found

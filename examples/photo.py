@@ -4,7 +4,6 @@ Each result is checked against `jax.numpy` and timed beside it, and the pictures
 """
 
 import argparse
-import functools
 import re
 import statistics
 import timeit
@@ -26,16 +25,29 @@ def to_bfloat16(photo: jax.Array) -> jax.Array:
     return jb.cast(photo, jnp.bfloat16)
 
 
+def mirror(pixels: jax.Array) -> jax.Array:
+    return jb.flip(pixels, axis=1)
+
+
 def wallpaper(pixels: jax.Array) -> jax.Array:
-    return jb.repeat(jb.flip(pixels, axis=1), COPIES)
+    return jb.repeat(pixels, COPIES)
 
 
-def spotlit_energy(make_wallpaper: Callable, pixels: jax.Array) -> jax.Array:
-    """Half the wallpaper's squared brightness, under a spotlight on its first tile."""
-    wall = make_wallpaper(pixels).astype(jnp.float32)
+def spotlit(wall: jax.Array) -> jax.Array:
+    """The wallpaper under a spotlight on its first tile."""
     y, x = (jnp.linspace(-1, 3, length, dtype=jnp.float32) for length in wall.shape[:2])
     light = jnp.exp(-2 * (y[:, None, None] ** 2 + x[None, :, None] ** 2))
-    return (light * wall**2).sum() / 2
+    return (light * wall).astype(wall.dtype)
+
+
+def gradient_through(function: Callable) -> Callable:
+    """Takes a cotangent of the result of `function` to that of its operand."""
+    return lambda x, cotangent: jax.vjp(function, x)[1](cotangent)[0]
+
+
+def negative(photo: jax.Array) -> jax.Array:
+    """With neighbours, the same calls fuse into one pass of XLA's."""
+    return 255 - wallpaper(mirror(to_bfloat16(photo)))
 
 
 def encode(mask: jax.Array) -> tuple[jax.Array, ...]:
@@ -48,7 +60,11 @@ def decode(values: jax.Array, counts: jax.Array) -> jax.Array:
 
 
 def plain_wallpaper(pixels: jax.Array) -> jax.Array:
-    return jnp.tile(jnp.flip(pixels, axis=1), COPIES)
+    return jnp.tile(pixels, COPIES)
+
+
+def plain_negative(photo: jax.Array) -> jax.Array:
+    return 255 - plain_wallpaper(photo.astype(jnp.bfloat16)[:, ::-1])
 
 
 @jax.vmap
@@ -81,7 +97,7 @@ def compare(name: str, ours: Callable, plain: Callable, *inputs: jax.Array, rtol
         np.testing.assert_allclose(np.float32(got), np.float32(wanted), rtol, err_msg=name)
     targets = re.findall(r'custom_call_target="(jax_baracuda_\w+)"', programs[0].as_text() or "")
     times = "".join(f"{time:11,.0f} us" for time in microseconds(programs, *inputs))
-    print(f"{name:18}{times}   {', '.join(dict.fromkeys(targets)) or 'none: plain XLA'}")
+    print(f"{name:18}{times}   {', '.join(dict.fromkeys(targets)) or 'none: XLA fused it'}")
     return result
 
 
@@ -101,12 +117,12 @@ def main() -> None:
     print(f"{width} x {height} pixels on {device}, checked against jax.numpy.\n")
     print(f"{'step':18}{'jax-baracuda':>14}{'plain JAX':>14}   FFI targets")
     pixels = compare("cast to bfloat16", to_bfloat16, lambda x: x.astype(jnp.bfloat16), photo)
-    wall = compare("mirror and tile", wallpaper, plain_wallpaper, pixels)
-    gradients = [
-        jax.grad(functools.partial(spotlit_energy, f)) for f in (wallpaper, plain_wallpaper)
-    ]
+    mirrored = compare("mirror", mirror, lambda x: jnp.flip(x, axis=1), pixels)
+    wall = compare("tile", wallpaper, plain_wallpaper, mirrored)
+    ours, plain = map(gradient_through, (wallpaper, plain_wallpaper))
     # jnp.tile's gradient may round after each addition, where ours rounds once.
-    gradient = compare("gradient", gradients[0], gradients[1], pixels, rtol=2**-5)
+    gradient = compare("tile's gradient", ours, plain, mirrored, spotlit(wall), rtol=2**-5)
+    compare("a whole program", negative, plain_negative, photo)
     mask = photo.sum(axis=2, dtype=jnp.int32) > 3 * 110
     values, counts, num_runs = compare("encode a mask", encode, plain_encode, mask)
     decoded = compare("decode it", decode, plain_decode, values, counts)

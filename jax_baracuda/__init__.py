@@ -2,7 +2,7 @@
 
 from jax_baracuda._cast import cast
 from jax_baracuda._explain import Plan, explain
-from jax_baracuda._extensions import __version__, native_platforms
+from jax_baracuda._extensions import __version__, export_checks, native_platforms
 from jax_baracuda._flip import flip
 from jax_baracuda._repeat import repeat, tile
 from jax_baracuda._repeat_interleave import repeat_interleave
@@ -16,6 +16,7 @@ __all__ = [
     "__version__",
     "cast",
     "explain",
+    "export_checks",
     "flip",
     "native_platforms",
     "repeat",

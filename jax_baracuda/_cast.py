@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,9 @@ from jax.typing import ArrayLike, DTypeLike
 from jax_baracuda import _arguments, _dtypes
 from jax_baracuda._arguments import Implementation
 from jax_baracuda._convert import convert
-from jax_baracuda._operation import Operation, zero_tangent
+from jax_baracuda._fusing_operation import FusingOperation
+from jax_baracuda._fusion.walk import Axis
+from jax_baracuda._operation import zero_tangent
 
 
 def cast(
@@ -89,17 +91,21 @@ def _cast(x: Array, dtype: Any, saturate: bool, implementation: Implementation) 
 
 
 @dataclasses.dataclass(frozen=True)
-class Cast(Operation):
+class Cast(FusingOperation):
     """Converts each element, so that every axis is a batch axis."""
 
     name = "cast"
     target = "jax_baracuda_cast_v1"
+    move = None
 
     dtype: np.dtype
     saturate: bool
 
-    def xla(self, *operands: Array) -> list[Array]:
-        return [convert(operands[0], self.dtype, self.saturate)]
+    def form(self, x: Array, on_cuda: bool) -> Array:
+        return convert(x, self.dtype, self.saturate, on_cuda)
+
+    def along(self, axes: Sequence[Axis]) -> tuple[Self, list[int]]:
+        return self, [axis.length for axis in axes]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list, list]:
         results = self(*primals)

@@ -1,8 +1,8 @@
-"""The rules of `cast` in plain JAX.
+"""The rules of `cast` in plain JAX, at about the cost of `astype`.
 
-`astype` will not do where a float is rounded or may be subnormal: on the CPU, XLA rounds twice and
-flushes subnormals, and on the GPU it may drop a narrowing that is widened again. Those conversions
-are done here in integer arithmetic, which it leaves alone.
+`astype` itself will not do where a float is rounded or may be subnormal. On the CPU, XLA rounds
+twice and flushes subnormals, so there the rounding is done on the bits. A GPU's instructions round
+correctly, but XLA drops a narrowing that is widened again, so there the result is guarded.
 """
 
 import jax.numpy as jnp
@@ -10,29 +10,48 @@ import numpy as np
 from jax import Array, lax
 
 from jax_baracuda import _dtypes
-from jax_baracuda._dtypes import FLOATS, NUMBERS
+from jax_baracuda._dtypes import FLOATS, NUMBERS, bits
+
+_astype = lax.convert_element_type
+_F32, _F64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-def convert(x: Array, dtype: np.dtype, saturate: bool) -> Array:
+def convert(x: Array, dtype: np.dtype, saturate: bool, on_cuda: bool = False) -> Array:
     source = x.dtype
     if source not in NUMBERS or dtype not in NUMBERS:
-        return _astype(_clamp(x, dtype) if saturate else x, dtype)
-    if source == dtype and not saturate:
-        return x
+        return _follow_astype(_clamp(x, dtype) if saturate else x, dtype)
     if dtype == np.bool_:
-        return (magnitude_bits(x) if source in FLOATS else x.astype(_integer(source))) != 0
+        number = magnitude_bits(x) if source in FLOATS else x
+        return x if source == np.bool_ else lax.ne(number, number.dtype.type(0))
     if dtype not in FLOATS:
         if source in FLOATS:  # XLA truncates, clamps and maps NaN to 0.
-            return x.astype(_dtypes.accumulator(source)).astype(dtype)
-        return (_clamp(x, dtype) if saturate else x).astype(dtype)
-    if source == np.bool_ or (source not in FLOATS and dtype.itemsize >= 4):
-        return x.astype(dtype)
-    return _round_to_float(x, dtype, saturate)
+            return _astype(_astype(x, _dtypes.accumulator(source)), dtype)
+        return _astype(_clamp(x, dtype) if saturate else x, dtype)
+    if source not in FLOATS:
+        if _dtypes.holds(dtype, source):
+            return _astype(x, dtype)
+        if dtype.itemsize >= 4:
+            return _guard(_astype(x, dtype))
+        # What float32 cannot hold is beyond the range of the other narrow floats.
+        if dtype == jnp.bfloat16 and not _dtypes.holds(_F32, source):
+            x = _shorten(x)
+
+    if _dtypes.holds(dtype, source):
+        flushes = _dtypes.widening_flushes(source, dtype) and not on_cuda
+        result = _widen_with_subnormals(_astype(x, _F32)) if flushes else _astype(x, dtype)
+    else:
+        wide = _F64 if source == _F64 else _F32
+        # Every supported GPU has an instruction that halves a float's width.
+        if not on_cuda or wide.itemsize != 2 * dtype.itemsize:
+            return _round_bits(_astype(x, wide), dtype, saturate)
+        result = _astype(x, dtype) if saturate else _guard(_astype(x, dtype))
+    return _without_infinity(result) if saturate and dtype != jnp.float8_e4m3fn else result
 
 
 def magnitude_bits(x: Array) -> Array:
     """A float's bits without the sign, which order as the magnitudes do."""
-    return _dtypes.bits(x) & _dtypes.unsigned(x.dtype).type(2 ** (8 * x.dtype.itemsize - 1) - 1)
+    word = _dtypes.unsigned(x.dtype)
+    return lax.bitwise_and(bits(x), word.type(np.iinfo(word).max >> 1))
 
 
 def infinity_bits(dtype: np.dtype) -> int:
@@ -44,14 +63,7 @@ def _bits_of(value: float | np.floating, dtype: np.dtype) -> int:
     return int(np.array(value, dtype).view(_dtypes.unsigned(dtype)))
 
 
-def _integer(dtype: np.dtype) -> np.dtype:
-    """The smallest native integer dtype that holds an integer or boolean `dtype`."""
-    if dtype in _dtypes.INTEGERS:
-        return dtype
-    return np.dtype(np.int8)
-
-
-def _astype(x: Array, dtype: np.dtype) -> Array:
+def _follow_astype(x: Array, dtype: np.dtype) -> Array:
     if _dtypes.is_complex(x.dtype) and not _dtypes.is_complex(dtype) and dtype != np.bool_:
         x = x.real
     return x.astype(dtype)
@@ -59,7 +71,7 @@ def _astype(x: Array, dtype: np.dtype) -> Array:
 
 def _clamp(x: Array, dtype: np.dtype) -> Array:
     """Limits `x` to the finite range of `dtype`, in a dtype that holds it exactly."""
-    if dtype == np.bool_:
+    if np.bool_ in (x.dtype, dtype) and dtype in NUMBERS:
         return x
     limits = jnp.finfo(dtype) if _dtypes.is_float(dtype) else jnp.iinfo(dtype)
     least, most = float(limits.min), float(limits.max)
@@ -67,51 +79,78 @@ def _clamp(x: Array, dtype: np.dtype) -> Array:
         x = x.astype(np.float64 if 8 in (x.dtype.itemsize, dtype.itemsize) else np.float32)
         # Selects leave NaN and the sign of zero alone.
         return jnp.where(x < least, least, jnp.where(x > most, most, x))
-    x = x.astype(_integer(x.dtype))
-    info = np.iinfo(x.dtype)
+    x = _astype(x, x.dtype if x.dtype in _dtypes.INTEGERS else np.dtype(np.int8))
+    own = np.iinfo(x.dtype)
+    low, high = max(limits.min, own.min), min(limits.max, own.max)
+    if (low, high) == (own.min, own.max):
+        return x
+    return lax.clamp(x.dtype.type(low), x, x.dtype.type(high))
+
+
+def _guard(narrowed: Array) -> Array:
+    """The identity, in two operations that XLA keeps and LLVM removes.
+
+    A select or `reduce_precision` would also keep the narrowing, but XLA fuses neither into a
+    matrix product.
+    """
+    return lax.sub(np.array(-0.0, narrowed.dtype), lax.neg(narrowed))
+
+
+def _without_infinity(x: Array) -> Array:
+    """The largest finite value is one below infinity in its bits."""
+    word = _dtypes.unsigned(x.dtype)
+    is_infinite = lax.eq(magnitude_bits(x), word.type(infinity_bits(x.dtype)))
+    return lax.bitcast_convert_type(lax.sub(bits(x), _astype(is_infinite, word)), x.dtype)
+
+
+def _widen_with_subnormals(x: Array) -> Array:
+    """Takes float32 to float64."""
+    info, magnitude = jnp.finfo(_F32), magnitude_bits(x)
+    small = lax.mul(_astype(magnitude, _F64), np.float64(info.smallest_subnormal))
+    small = lax.select(lax.eq(magnitude, bits(x)), small, lax.neg(small))
+    return lax.select(lax.lt(magnitude, np.uint32(2**info.nmant)), small, _astype(x, _F64))
+
+
+def _shorten(x: Array) -> Array:
+    """Keeps an integer's 16 leading bits, and sets the last of them if anything is lost.
+
+    It then rounds to the same bfloat16, and float32 holds it on the way.
+    """
     scalar = x.dtype.type
-    return lax.clamp(scalar(max(limits.min, info.min)), x, scalar(min(limits.max, info.max)))
+    size = lax.max(x, lax.bitwise_not(x)) if x.dtype.kind == "i" else x
+    lost = lax.shift_right_logical(~scalar(0), lax.add(lax.clz(size), scalar(16)))
+    sticky = lax.add(lax.bitwise_and(x, lost), lost)
+    return lax.bitwise_and(lax.bitwise_or(x, sticky), lax.bitwise_not(lost))
 
 
-def _round_to_float(x: Array, dtype: np.dtype, saturate: bool) -> Array:
-    word = np.dtype(np.uint64 if 8 in (x.dtype.itemsize, dtype.itemsize) else np.uint32)
-    width, one = 8 * word.itemsize, word.type(1)
-    target = jnp.finfo(dtype)
+def _round_bits(x: Array, dtype: np.dtype, saturate: bool) -> Array:
+    """Rounds a float32 or float64 to a narrower float, to nearest with ties to even."""
+    wide, narrow = jnp.finfo(x.dtype), jnp.finfo(dtype)
+    word = _dtypes.unsigned(x.dtype).type
+    magnitude = magnitude_bits(x)
+    drop = wide.nmant - narrow.nmant
 
-    # The magnitude is significand * 2**exponent.
-    if x.dtype in FLOATS:
-        source = jnp.finfo(x.dtype)
-        magnitude = magnitude_bits(x).astype(word)
-        negative = _dtypes.bits(x).astype(word) != magnitude
-        steps = jnp.maximum(magnitude >> source.nmant, one) - one
-        significand = magnitude - (steps << source.nmant)
-        exponent = steps.astype(np.int32) + (source.minexp - source.nmant)
+    def shift_and_round(number: Array, minus: int) -> Array:
+        odd = lax.bitwise_and(lax.shift_right_logical(number, word(drop)), word(1))
+        almost_half = word((2 ** (drop - 1) - 1 - minus) % 2**wide.bits)
+        return lax.shift_right_logical(lax.add(lax.add(number, almost_half), odd), word(drop))
+
+    if narrow.minexp == wide.minexp:
+        result = shift_and_round(magnitude, 0)
     else:
-        negative = x < 0
-        significand = jnp.where(negative, -x.astype(word), x.astype(word))
-        exponent = jnp.zeros_like(x, np.int32)
+        # The result counts steps: those up to the smallest normal value, and those past it. The
+        # first are equal in size, and adding a number whose last bit is one step rounds to them.
+        normal = _bits_of(2.0**narrow.minexp, x.dtype)
+        step_in_last_bit = x.dtype.type(2.0 ** (narrow.minexp + drop))
+        below = lax.bitcast_convert_type(lax.min(magnitude, word(normal)), x.dtype)
+        steps = bits(lax.add(below, step_in_last_bit))
+        steps = lax.bitwise_and(steps, word(2 ** (narrow.nmant + 1) - 1))
+        result = lax.add(steps, shift_and_round(lax.max(magnitude, word(normal)), normal))
 
-    # Keep the leading bit and `nmant` more, or fewer where the result is subnormal.
-    leading = exponent + (width - 1) - lax.clz(significand).astype(np.int32)
-    scale = lax.clamp(np.int32(target.minexp), leading, np.int32(target.maxexp))
-    drop = scale - target.nmant - exponent
-    right = lax.clamp(np.int32(0), drop, np.int32(width - 1)).astype(word)
-    kept = significand >> right
-    twice_rest = (significand - (kept << right)) << one
-    rounded = kept + (twice_rest + (kept & one) > one << right).astype(word)
-    rounded = rounded << jnp.maximum(-drop, 0).astype(word)
-    # The leading bit, and a carry out of the rounding, land in the exponent field.
-    result = ((scale - target.minexp).astype(word) << target.nmant) + rounded
-    result = jnp.where(significand == 0, word.type(0), result)
-
-    largest = word.type(_bits_of(target.max, dtype))
-    overflow = (leading >= target.maxexp) | (result > largest)
-    if x.dtype in FLOATS:
-        overflow |= magnitude > word.type(_bits_of(source.max, x.dtype))
     # Next above the largest finite value comes infinity, or NaN where there is none.
-    result = jnp.where(overflow, largest if saturate else largest + one, result)
-    if x.dtype in FLOATS:
-        is_nan = magnitude > word.type(infinity_bits(x.dtype))
-        result = jnp.where(is_nan, word.type(_bits_of(np.nan, dtype)), result)
-    result |= negative.astype(word) << (8 * dtype.itemsize - 1)
-    return lax.bitcast_convert_type(result.astype(_dtypes.unsigned(dtype)), dtype)
+    result = lax.min(result, word(_bits_of(narrow.max, dtype) + (not saturate)))
+    is_nan = lax.gt(magnitude, word(infinity_bits(x.dtype)))
+    result = lax.select(is_nan, lax.broadcast(word(_bits_of(np.nan, dtype)), x.shape), result)
+    top = lax.shift_right_logical(bits(x), word(wide.bits - narrow.bits))
+    result = lax.bitwise_or(result, lax.bitwise_and(top, word(2 ** (narrow.bits - 1))))
+    return lax.bitcast_convert_type(_astype(result, _dtypes.unsigned(dtype)), dtype)

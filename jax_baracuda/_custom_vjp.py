@@ -15,10 +15,10 @@ from jax import Array
 from jax.interpreters import ad
 
 from jax_baracuda import _dtypes
-from jax_baracuda._operation import Operation
+from jax_baracuda._fusing_operation import FusingOperation
 
 
-class LinearOperation(Operation):
+class LinearOperation(FusingOperation):
     """A linear operation with one operand and one result."""
 
     @abc.abstractmethod

@@ -43,6 +43,26 @@ def has_whole_bytes(dtype: np.dtype) -> bool:
     return dtype in INTEGERS or not jnp.issubdtype(dtype, jnp.integer)
 
 
+def holds(dtype: np.dtype, source: np.dtype) -> bool:
+    """Whether `dtype` has every value of `source`."""
+    if source not in NUMBERS or dtype not in NUMBERS:
+        return False
+    if source == np.bool_:
+        return True
+    if dtype not in FLOATS:
+        return source not in FLOATS and np.can_cast(source, dtype)
+    wide = jnp.finfo(dtype)
+    if source not in FLOATS:
+        return np.iinfo(source).max.bit_length() <= wide.nmant + 1
+    narrow = jnp.finfo(source)
+    return narrow.nmant <= wide.nmant and narrow.nexp <= wide.nexp
+
+
+def widening_flushes(source: np.dtype, dtype: np.dtype) -> bool:
+    """Whether `astype` passes through the subnormals of float32, which the CPU takes for zero."""
+    return source in (jnp.bfloat16, np.float32) and dtype == np.float64
+
+
 def accumulator(dtype: np.dtype) -> np.dtype:
     """The dtype in which gradients of `dtype` are added."""
     return np.dtype(np.float32) if is_float(dtype) and dtype.itemsize < 4 else dtype
@@ -59,10 +79,11 @@ def bits(x: Array) -> Array:
 def move_bits(move: Callable[..., Array], *arrays: Array) -> Array:
     """Applies `move`, which only rearranges elements, so that every bit survives.
 
-    XLA may widen a narrow float to move it, which flushes subnormals and rewrites NaNs.
+    Except on CUDA, XLA may widen a narrow float to move it, which flushes subnormals and rewrites
+    NaNs.
     """
     dtype = arrays[0].dtype
-    if is_float(dtype) and has_whole_bytes(dtype):
+    if is_float(dtype) and has_whole_bytes(dtype) and dtype.itemsize < 4:
         return lax.bitcast_convert_type(move(*map(bits, arrays)), dtype)
     return move(*arrays)
 

@@ -1,6 +1,7 @@
 """`explain`: what the native kernels would do for a program."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 from jax.extend.mlir import ir
 
-from jax_baracuda import _extensions
+from jax_baracuda import _extensions, _lowering
 from jax_baracuda._arguments import describe
 
 
@@ -27,6 +28,8 @@ class Plan:
         accumulator: The dtype in which sums are formed, or `None` if there are none.
         bit_exact: Whether the result is the same on every platform and implementation.
         deterministic: Whether it repeats bit for bit for one shape, device and release.
+        fuses: Whether the kernel runs only if XLA leaves the call alone. If XLA fuses the call
+            with its neighbours, no kernel of the library runs for it.
     """
 
     op: str
@@ -39,6 +42,7 @@ class Plan:
     accumulator: np.dtype | None
     bit_exact: bool
     deterministic: bool
+    fuses: bool = False
 
     def __repr__(self) -> str:
         return f"Plan({', '.join(f'{name}={value}' for name, value in vars(self).items())})"
@@ -73,7 +77,9 @@ def explain(fn: Callable[..., Any], *args: Any, platform: str | None = None) -> 
             + (_extensions.HOW_TO_GET_CUDA if platform == "cuda" else "")
         )
     platform = platform or _default_platform()
-    module: Any = jax.jit(fn).trace(*args).lower(lowering_platforms=(platform,)).compiler_ir()
+    # A function of its own has a trace of its own.
+    traced = jax.jit(functools.wraps(fn, updated=())(lambda *args: fn(*args))).trace(*args)
+    module: Any = _lowering.lower_for_planning(traced, platform)
     functions = {op.sym_name.value: op for op in module.body if op.operation.name == "func.func"}
     return [_plan(call, platform) for call in _native_calls(functions["main"], functions)]
 
@@ -110,7 +116,7 @@ def _plan(call: Any, platform: str) -> Plan:
     )
     fields["shape"] = tuple(fields["shape"])
     fields["accumulator"] = np.dtype(fields["accumulator"]) if fields["accumulator"] else None
-    return Plan(platform=platform, **fields)
+    return Plan(platform=platform, fuses=_lowering.FUSES in call.attributes, **fields)
 
 
 def _array_type(value: Any) -> tuple[str, list[int]]:

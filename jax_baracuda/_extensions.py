@@ -29,6 +29,21 @@ def native_platforms() -> tuple[str, ...]:
     return tuple(EXTENSIONS)
 
 
+def export_checks() -> tuple[jax.export.DisabledSafetyCheck, ...]:
+    """Returns what `jax.export.export` needs as `disabled_checks` to store the library's calls.
+
+    There is one for each FFI target of this release. A program that was exported with them runs in
+    any process that has imported this release or a later one.
+
+    Examples:
+        >>> encode = jax.jit(lambda x: jb.unique_consecutive(x).counts)
+        >>> exported = jax.export.export(encode, disabled_checks=jb.export_checks())(jnp.ones(3))
+        >>> exported.call(jnp.array([7.0, 7.0, 2.0]))
+        Array([2, 1, 0], dtype=int32)
+    """
+    return tuple(map(jax.export.DisabledSafetyCheck.custom_call, EXTENSIONS["cpu"].handlers()))
+
+
 def _release(version: str) -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"\d+", version)[:3])
 

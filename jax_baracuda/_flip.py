@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 from jax_baracuda import _arguments, _dtypes
 from jax_baracuda._arguments import Implementation
 from jax_baracuda._custom_vjp import LinearOperation
+from jax_baracuda._fusion.walk import Axis
 
 
 def flip(
@@ -31,8 +32,9 @@ def flip(
         inplace: Lets the result take the buffer of `x`, which saves the second buffer where `x`
             is donated or is an intermediate that is not used again. An `x` that is still in use
             is copied first and stays intact.
-        implementation: `"native"` for the kernel, `"xla"` for plain JAX that can fuse with its
-            neighbours, or `None` to let the library choose.
+        implementation: `None` fuses with the neighbouring operations where XLA can, and runs the
+            kernel where XLA leaves the call alone or `inplace` is set. `"native"` is always the
+            kernel, and `"xla"` is always plain JAX.
 
     Returns:
         An array with the shape and dtype of `x`.
@@ -85,14 +87,18 @@ class Flip(LinearOperation):
 
     name = "flip"
     target = "jax_baracuda_flip_v1"
+    move = "reversed"
 
     axes: tuple[int, ...]
     inplace: bool
 
-    def xla(self, *operands: Array) -> list[Array]:
-        (x,) = operands
-        axes = [x.ndim + axis for axis in self.axes]
-        return [_dtypes.move_bits(lambda x: lax.rev(x, axes), x)]
+    def form(self, x: Array, on_cuda: bool) -> Array:
+        reverse = functools.partial(lax.rev, dimensions=[x.ndim + axis for axis in self.axes])
+        return reverse(x) if on_cuda else _dtypes.move_bits(reverse, x)
+
+    def along(self, axes: Sequence[Axis]) -> tuple[Self, list[int]]:
+        moved = tuple(i for i in range(-len(axes), 0) if axes[i].move)
+        return dataclasses.replace(self, axes=moved), [axis.length for axis in axes]
 
     def backward(self, cotangent: Array) -> Array:
         return self(cotangent)[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import itertools
 import warnings
@@ -19,12 +20,30 @@ from jax.extend.mlir.dialects import sdy
 from jax.interpreters import mlir
 
 from jax_baracuda import _extensions, _sharding
+from jax_baracuda._fusion import marks
 
 if TYPE_CHECKING:
     from jax_baracuda._operation import Operation
 
 # A `mlir.LoweringRuleContext`, whose annotations leave out that its types have shapes.
 Context = Any
+
+# The attribute of a call that stands in for an XLA form.
+FUSES = "jax_baracuda.fuses"
+_planning = contextvars.ContextVar("planning", default=False)
+
+
+def lower_for_planning(traced: jax.stages.Traced, platform: str) -> ir.Module:
+    """Lowers every call that may run a kernel to that kernel.
+
+    JAX caches what a trace is lowered to, so `traced` must serve no other purpose.
+    """
+
+    def lower() -> Any:
+        _planning.set(True)
+        return traced.lower(lowering_platforms=(platform,)).compiler_ir()
+
+    return contextvars.copy_context().run(lower)
 
 
 def register(primitive: Primitive) -> None:
@@ -34,21 +53,22 @@ def register(primitive: Primitive) -> None:
 
 
 def _lower(platform: str | None, ctx: Context, *operands: ir.Value, op: Operation) -> list[Any]:
-    if _is_native(platform, ctx, op):
+    has_kernel = _has_kernel(platform, ctx, op)
+    if has_kernel and (not op.fuses() or _planning.get()):
         results = _lower_native(ctx, operands, op)
     elif _is_empty(ctx):
         results = _lower_untyped(
             lambda *_: [jnp.zeros(aval.shape, aval.dtype) for aval in ctx.avals_out], ctx, operands
         )
     else:
-        results = _lower_untyped(op.xla, ctx, operands)
+        results = _lower_untyped(_xla_form(platform, ctx, op, has_kernel), ctx, operands)
     return [
         lower_with_sharding_in_types(ctx, result, aval)
         for result, aval in zip(results, ctx.avals_out, strict=True)
     ]
 
 
-def _is_native(platform: str | None, ctx: Context, op: Operation) -> bool:
+def _has_kernel(platform: str | None, ctx: Context, op: Operation) -> bool:
     x = ctx.avals_in[0]
     if op.implementation == "xla" or op.unsupported_dtype(x.dtype) is not None:
         return False
@@ -70,7 +90,30 @@ def _is_native(platform: str | None, ctx: Context, op: Operation) -> bool:
         return False
     # A kernel needs its rows whole. XLA can work on the shards.
     row_is_sharded = any(_sharding.spec_of(x)[axis] for axis in op.carried_axes())
-    return op.implementation == "native" or not row_is_sharded
+    return op.implementation == "native" or op.fuses() or not row_is_sharded
+
+
+def _xla_form(platform: str | None, ctx: Context, op: Any, has_kernel: bool) -> Callable:
+    # An exported program may be compiled for any card, and in a process without the library.
+    if not hasattr(op, "form") or ctx.module_context.lowering_parameters.for_export:
+        return op.xla
+    form = functools.partial(op.form, on_cuda=platform == "cuda" and _gpus_have_bfloat16())
+    if platform is None or not has_kernel:
+        return lambda x: [form(x)]
+
+    def marked_form(x: Array) -> list[Array]:
+        fit = functools.partial(op.kernel, x.dtype)
+        return [marks.marked(form, jax.typeof(x), op.name, fit, platform)(x)]
+
+    return marked_form
+
+
+@functools.cache
+def _gpus_have_bfloat16() -> bool:
+    try:
+        return all(float(gpu.compute_capability) >= 8 for gpu in jax.local_devices(backend="cuda"))
+    except RuntimeError:  # The program is being lowered for another machine.
+        return False
 
 
 def _is_empty(ctx: Context) -> bool:
@@ -128,9 +171,11 @@ def _lower_native(ctx: Context, operands: Sequence[ir.Value], op: Operation) -> 
         return [lax.reshape(first, ctx.avals_out[0].shape), *rest][: len(ctx.avals_out)]
 
     values = _lower_untyped(call, ctx, operands)
+    custom_call = (values[0].owner.operands[0] if unit else values[0]).owner
     if partitioned:
-        result = values[0].owner.operands[0] if unit else values[0]
-        _mark_batch_axes(result.owner, len(batch))
+        _mark_batch_axes(custom_call, len(batch))
+    if op.fuses():
+        custom_call.attributes[FUSES] = ir.UnitAttr.get()
     return values
 
 

@@ -68,6 +68,10 @@ class Operation(abc.ABC):
         """Whether the target serves these rows. If not, `xla` has to call a kernel of its own."""
         return True
 
+    def fuses(self) -> bool:
+        """Whether the kernel runs only where XLA leaves the call alone."""
+        return False
+
     def carried_axes(self) -> Sequence[int]:
         """The row axes, counted from the end, whose explicit sharding the result keeps."""
         return ()

@@ -5,10 +5,9 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.core import ShapedArray
@@ -18,6 +17,7 @@ from jax_baracuda import _arguments, _dtypes
 from jax_baracuda._arguments import Implementation
 from jax_baracuda._convert import convert
 from jax_baracuda._custom_vjp import LinearOperation
+from jax_baracuda._fusion.walk import Axis
 
 
 def repeat(x: ArrayLike, repeats: Sequence[int], *, implementation: Implementation = None) -> Array:
@@ -111,15 +111,39 @@ class _Copies(LinearOperation):
     def carried_axes(self) -> Sequence[int]:
         return [axis for axis in range(-len(self.repeats), 0) if self.repeats[axis] == 1]
 
+    def along(self, axes: Sequence[Axis]) -> tuple[Self, list[int]]:
+        # An axis of the kernel's is some copies, and then what is copied.
+        repeats, shape = [1], [1]
+        for length, move in axes:
+            if move:
+                repeats.append(length)
+                shape.append(length if move == "summed" else 1)
+            else:
+                shape[-1] *= length
+        return dataclasses.replace(self, repeats=tuple(repeats)), shape
+
+    def _with_copies_apart(self, batch: tuple[int, ...], row: ShapedArray) -> tuple[int, ...]:
+        """The shape that has an axis for the copies before each axis of one copy's `row`."""
+        return (*batch, *itertools.chain(*zip(self.repeats, row.shape, strict=True)))
+
 
 class Repeat(_Copies):
     """The handler reads the repeats off the shapes, so the call has no attributes."""
 
     name = "repeat"
     target = "jax_baracuda_repeat_v1"
+    move = "repeated"
 
-    def xla(self, *operands: Array) -> list[Array]:
-        return [_dtypes.move_bits(lambda x: jnp.tile(x, self.repeats), *operands)]
+    def form(self, x: Array, on_cuda: bool) -> Array:
+        batch, rows = self.split([jax.typeof(x)])
+        apart = self._with_copies_apart(batch, rows[0])
+        places = [*range(len(batch)), *range(len(batch) + 1, len(apart), 2)]
+
+        def lay_copies(x: Array) -> Array:
+            copies = lax.broadcast_in_dim(x, apart, places)
+            return lax.reshape(copies, batch + self.result_rows(*rows)[0].shape)
+
+        return lay_copies(x) if on_cuda else _dtypes.move_bits(lay_copies, x)
 
     def backward(self, cotangent: Array) -> Array:
         return SumCopies(self.implementation, self.repeats)(cotangent)[0]
@@ -138,15 +162,14 @@ class SumCopies(_Copies):
 
     name = "repeat_grad"
     target = "jax_baracuda_repeat_grad_v1"
+    move = "summed"
 
-    def xla(self, *operands: Array) -> list[Array]:
-        (x,) = operands
+    def form(self, x: Array, on_cuda: bool) -> Array:
         batch, rows = self.split([jax.typeof(x)])
-        pairs = zip(self.repeats, self.result_rows(*rows)[0].shape, strict=True)
-        copies = x.reshape(*batch, *itertools.chain(*pairs)) if self.repeats else x
-        wide = _dtypes.accumulator(x.dtype)
-        total = copies.astype(wide).sum(tuple(range(len(batch), copies.ndim, 2)), dtype=wide)
-        return [convert(total, x.dtype, saturate=False)]
+        copies = lax.reshape(x, self._with_copies_apart(batch, self.result_rows(*rows)[0]))
+        terms = lax.convert_element_type(copies, _dtypes.accumulator(x.dtype))
+        total = lax.reduce_sum(terms, range(len(batch), copies.ndim, 2))
+        return convert(total, x.dtype, saturate=False, on_cuda=on_cuda)
 
     def backward(self, cotangent: Array) -> Array:
         return Repeat(self.implementation, self.repeats)(cotangent)[0]

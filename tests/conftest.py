@@ -32,6 +32,9 @@ def pytest_addoption(parser):
         action="store_true",
         help="run only the tests that cast all 2^32 float32 values",
     )
+    parser.addoption(
+        "--programs", type=int, default=64, help="how many random programs to try (default 64)"
+    )
 
 
 def pytest_collection_modifyitems(config, items):

@@ -29,7 +29,7 @@ class Example:
     backward: tuple[str, ...]
     make_control: Callable | None = None
 
-    def __call__(self, *operands, implementation=None):
+    def __call__(self, *operands, implementation="native"):
         return jax.tree.leaves(self.function(*operands, implementation=implementation))
 
     def operands(self, *batch, length=LENGTH):
@@ -51,7 +51,7 @@ class Example:
         result = self.expected(*operands)[0]
         return small_integers(result.shape, result.dtype, seed=2)
 
-    def pull_back(self, cotangent, x, *others, implementation=None):
+    def pull_back(self, cotangent, x, *others, implementation="native"):
         """The cotangents of `x` and of `fill`, if there is one."""
 
         def first_result(x, *fill):
@@ -111,6 +111,7 @@ EXAMPLES = [
     _encoder(jb.unique_consecutive, reference.encode),
     _encoder(jb.unique, reference.unique),
 ]
+FUSING = EXAMPLES[:3]
 LINEAR = EXAMPLES[:4]
 RUN_LENGTH = EXAMPLES[3:]
 

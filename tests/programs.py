@@ -13,6 +13,7 @@ from samples import assert_same
 
 import jax_baracuda as jb
 
+NATIVE = {"implementation": "native"}
 TARGETS = (
     "flip",
     "repeat",
@@ -115,12 +116,6 @@ def pull_back(function):
         return jax.linear_transpose(lambda x: function(x, *args, **kwargs), x)(cotangent)[0]
 
     return backward
-
-
-def safety_checks():
-    """What `jax.export` has to be told to let through."""
-    targets = jb._extensions.EXTENSIONS["cpu"].handlers()
-    return [jax.export.DisabledSafetyCheck.custom_call(target) for target in targets]
 
 
 def start_python(source, *args, **environment):

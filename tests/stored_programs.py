@@ -11,7 +11,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import reference
-from programs import pull_back, safety_checks
+from programs import NATIVE, pull_back
 from samples import random_counts, random_mask, random_runs, small_integers
 
 import jax_baracuda as jb
@@ -27,14 +27,18 @@ COUNTS = random_counts(X.shape)
 # For each target: a function, its arguments, and a function that returns the right result.
 PROGRAMS = {
     "jax_baracuda_flip_v1": (lambda x: jb.flip(x, 1, inplace=True), [X], lambda: X[:, ::-1]),
-    "jax_baracuda_repeat_v1": (lambda x: jb.repeat(x, (2, 3)), [X], lambda: np.tile(X, (2, 3))),
+    "jax_baracuda_repeat_v1": (
+        lambda x: jb.repeat(x, (2, 3), **NATIVE),
+        [X],
+        lambda: np.tile(X, (2, 3)),
+    ),
     "jax_baracuda_repeat_grad_v1": (
-        lambda x: pull_back(jb.tile)(x[:, :1], x, LENGTH),
+        lambda x: pull_back(jb.tile)(x[:, :1], x, LENGTH, **NATIVE),
         [X],
         lambda: X.sum(1, keepdims=True),
     ),
     "jax_baracuda_cast_v1": (
-        lambda x: jb.cast(x, np.uint8, saturate=True),
+        lambda x: jb.cast(x, np.uint8, saturate=True, **NATIVE),
         [X.astype(np.int32)],
         lambda: X.clip(0).astype(np.uint8),
     ),
@@ -74,7 +78,7 @@ def store_missing_programs():
     for target, (function, arguments, _) in PROGRAMS.items():
         if not path_of(target).exists():
             export = jax.export.export(
-                jax.jit(function), platforms=("cpu", "cuda"), disabled_checks=safety_checks()
+                jax.jit(function), platforms=("cpu", "cuda"), disabled_checks=jb.export_checks()
             )
             path_of(target).write_bytes(export(*arguments).serialize())
             print("stored", target)

@@ -28,6 +28,7 @@ SIGNATURES = {
     "repeat_interleave": "(x, counts, axis=None, *, size=None, fill_value=0, implementation=None)",
     "explain": "(fn, *args, platform=None)",
     "native_platforms": "()",
+    "export_checks": "()",
 }
 
 

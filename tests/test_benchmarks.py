@@ -18,7 +18,18 @@ import jax_baracuda as jb
 # Last on the path, so that the checkout's sources do not hide the installed package.
 sys.path.append(str(Path(__file__).parents[1]))
 
-from benchmarks import cases, fixed_cases, measure, report, results, sections, sweep, targets
+from benchmarks import (
+    cases,
+    compile_time,
+    fixed_cases,
+    measure,
+    report,
+    results,
+    sections,
+    sweep,
+    targets,
+    whole_programs,
+)
 from benchmarks.__main__ import main
 from benchmarks.timers import DeviceTimer
 
@@ -77,10 +88,49 @@ def test_wrong_or_failing_contender_is_reported_and_not_timed():
     ]
     measured = run(*entries)
     faulty, not_native = measured.records
-    assert (set(faulty.times), set(faulty.errors)) == ({"native"}, {"XLA wrong", "XLA broken"})
+    assert (set(faulty.times), set(faulty.errors)) == (
+        {"native", "default"},
+        {"XLA wrong", "XLA broken"},
+    )
     assert "no call to jax_baracuda_flip" in not_native.errors["native"]
     assert {verdict.met for verdict in targets.verdicts(measured)} == {None}
     assert "## Failures" in report.markdown(measured)
+
+
+def test_whole_programs_agree_with_their_references_and_get_a_verdict():
+    entries = sections.select(["programs"], [results.PROGRAM], "", True, seed=0, cuts=9)
+    measured = run(*entries)
+    assert [record.errors for record in measured.records] == [{}] * 20
+    contenders = {"default", "native", results.PLAIN_JAX, results.XLA_FORMS}
+    assert all(set(record.times) == contenders for record in measured.records)
+    assert [verdict.met is None for verdict in targets.verdicts(measured)] == [False] * 2
+    assert "RMS norm's gradient" in report.markdown(measured)
+
+
+def test_whole_program_that_is_slightly_wrong_is_not_timed():
+    def program(ops, x):
+        return ops.flip(x) * (1 if ops is whole_programs.PLAIN else 1.02)
+
+    case = whole_programs.program("wrong", program, whole_programs.Input("f32", (9,)))
+    (record,) = run(sections.Entry("programs", case, ("XLA",))).records
+    assert set(record.times) == {results.PLAIN_JAX}
+
+
+def test_compile_time_is_taken_in_each_kind_of_process():
+    times = compile_time.times(compile_time.transformer(1), rounds=1)
+    assert set(times) == {results.WITHOUT, results.UNUSED, results.USED}
+
+
+def test_program_is_judged_by_its_own_goal():
+    def record(goal, default):
+        fields = ("programs", results.PROGRAM, "", 1, None, True, 0, goal)
+        times = {"default": default, "native": 50, results.PLAIN_JAX: 100}
+        return results.Record(*fields, times=times)
+
+    records = [record((results.PLAIN_JAX, 1.25), 125), record(("native", 1), 80)]
+    measured = results.Results("", "", True, "", {}, 0, 0, {"XLA": 1.0}, records)
+    figures = [(each.value, each.met) for each in targets.verdicts(measured)]
+    assert figures == [(1.6, False), (pytest.approx(1), False)]
 
 
 def test_fixed_cases_move_the_bytes_that_their_shapes_say():
@@ -146,11 +196,9 @@ def test_gpu_verdicts_cap_shares_and_ignore_peers_that_do_less():
 
     records = [record("i32", 50, XLA=100), record("u8", 400, XLA=500, CUB=100)]
     measured = results.Results("", "", True, "", {}, 0, 0, {"XLA": 1.0}, records)
-    assert [dataclasses.astuple(each)[2:4] for each in targets.verdicts(measured)] == [
-        (pytest.approx(0.5), 0.60),
-        (pytest.approx(0.5), 0.80),
-        (2.0, 0.65),
-        (0.25, 0.50),
+    assert [dataclasses.astuple(each)[1:3] for each in targets.verdicts(measured)] == [
+        (pytest.approx(0.5), 0.82),
+        (0.25, 0.69),
         (0.8, 1.05),
         (0, 1),
     ]
@@ -161,7 +209,7 @@ def test_saved_run_gives_the_same_report_and_a_chart(tmp_path, capsys):
     assert main(["--match", "flip f32[8, 32], (1)", "--cuts", "9", "--json", str(saved)]) == 0
     printed = capsys.readouterr().out
     records = json.loads(saved.read_text())["records"]
-    assert [record["section"] for record in records] == ["tables", "options", "fusion"]
+    assert [record["section"] for record in records] == ["tables", "options"]
     assert main(["--load", str(saved)]) == 0
     assert capsys.readouterr().out == printed
     pytest.importorskip("matplotlib")

@@ -27,6 +27,28 @@ def test_every_pair_is_exact_in_both_implementations(source):
                 cases.add(expected, jb.cast, x, dtype, saturate=saturate)
 
 
+@pytest.mark.parametrize("source", [np.dtype(each) for each in ("i4", "u8", "f4", "f8")], ids=str)
+def test_default_is_exact_when_xla_fuses_it_with_a_widening(source):
+    """XLA would rather skip the rounding, or merge the two conversions."""
+    x = exact_cast.boundary_values(source)
+    targets = [each for each in FLOATS[:5] if each != source]
+
+    def program(x):
+        narrowed = [jb.cast(x, dtype) for dtype in targets]
+        return [(-each).astype(np.float64) for each in narrowed], [
+            jb.cast(each, np.float64) for each in narrowed
+        ]
+
+    with jax.enable_x64(True):
+        negated, widened = jax.jit(program)(x)
+    for dtype, minus, result in zip(targets, negated, widened, strict=True):
+        expected = exact_cast.cast(exact_cast.cast(x, dtype), np.float64)
+        assert_same(result, expected, dtype, any_nan=True)
+        # The CPU's own arithmetic takes subnormals for zero.
+        normal = ~(abs(expected) < 2.0**-126)
+        assert_same(np.asarray(minus)[normal], -expected[normal], dtype, any_nan=True)
+
+
 def test_any_shape(implementation):
     shapes = [(), (0,), (3, 0), (1,), (15,), (17,), (2, 3) * 5, (1_000_003,), (70_001, 3)]
     with Cases(implementation, "cast", any_nan=True) as cases:
@@ -35,13 +57,14 @@ def test_any_shape(implementation):
             cases.add(exact_cast.cast(x, np.float16), jb.cast, x, np.float16)
 
 
+@pytest.mark.parametrize("implementation", [None, "native", "xla"])
 def test_narrowing_survives_being_widened_again(implementation):
     def round_trips(x):
         narrowed = [jb.cast(x, dtype, implementation=implementation) for dtype in FLOATS[:4]]
         return [each.astype(np.float32) for each in narrowed]
 
     x = np.array([259, 1.0001, -3.3], np.float32)
-    results = run(round_trips, x, calls=if_native(implementation, "cast") * 4)
+    results = run(round_trips, x, calls=["cast"] * 4 * (implementation == "native"))
     for dtype, result in zip(FLOATS[:4], results, strict=True):
         assert_same(result, exact_cast.cast(x, dtype).astype(np.float32))
 

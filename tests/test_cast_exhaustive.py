@@ -2,6 +2,8 @@
 
 A conversion can step only at a value whose low bits are zero. So the oracle gives two answers for
 each group of values that share their high bits: one for the first, and one for all the others.
+
+The default fuses with the code that makes and checks the values, so it runs the XLA form.
 """
 
 import exact_cast
@@ -10,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from programs import if_native, native_calls
+from programs import native_calls
 from samples import FLOATS, NUMBERS, assert_same, bits
 
 import jax_baracuda as jb
@@ -30,6 +32,7 @@ def with_one_nan(patterns, dtype):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize(("dtype", "saturate"), NARROWER, ids=str)
+@pytest.mark.parametrize("implementation", ["native", None], ids=["native", "fused"])
 def test_every_float32(platform, device, implementation, dtype, saturate):
     group = 2**8 if dtype in (np.int16, np.uint16) else 2**12
     block = 2**28 if platform == "cuda" else 2**22
@@ -54,5 +57,5 @@ def test_every_float32(platform, device, implementation, dtype, saturate):
         arguments = np.uint32(start), first, others
         if start == 0:
             compiled = any_differs.lower(*arguments).compile()
-            assert native_calls(compiled) == if_native(implementation, "cast")
+            assert native_calls(compiled) == ["cast"] * (implementation == "native")
         assert not compiled(*arguments), f"among the {block} values from {start:#x}"

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
-from programs import TARGETS, assert_trees_same, native_calls, pull_back
+from programs import NATIVE, TARGETS, assert_trees_same, native_calls, pull_back
 from samples import random_counts, random_runs
 
 import jax_baracuda as jb
@@ -36,8 +36,8 @@ def program(keys, counts, terms):
         tuple(jb.unique_consecutive(keys, size=size // 16)),
         jb.repeat_interleave(runs, counts, size=size),
         pull_back(jb.repeat_interleave)(runs, terms, counts, size=size),
-        pull_back(jb.tile)(terms[:16], terms, size // 16),
-        jb.cast(jb.tile(jb.flip(counts), 2), np.float32),
+        pull_back(jb.tile)(terms[:16], terms, size // 16, **NATIVE),
+        jb.cast(jb.tile(jb.flip(counts, **NATIVE), 2, **NATIVE), np.float32, **NATIVE),
         tuple(jb.unique(terms[: 2**13].reshape(4, -1))),
     ]
 

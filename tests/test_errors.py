@@ -163,7 +163,8 @@ def lower(function, platform, **arguments):
 @pytest.mark.usefixtures("on_cpu")
 @pytest.mark.parametrize("function", VALID)
 def test_platform_without_kernels_gets_xla_or_an_error(function):
-    assert "@jax_baracuda" in lower(function, "cpu")
+    assert "@jax_baracuda" in lower(function, "cpu", implementation="native")
+    assert "jax_baracuda " not in lower(function, "tpu")
     assert "@jax_baracuda" not in lower(function, "tpu")
     with pytest.raises(ValueError, match=f"^{function.__name__}: .* tpu.*implementation=None"):
         lower(function, "tpu", implementation="native")

@@ -27,6 +27,20 @@ def test_each_call_and_gradient_has_a_plan_without_the_device(example, built):
     assert [plan.op for plan in plans] == example.pull_back_calls
 
 
+def test_plan_says_whether_the_call_may_fuse():
+    def program(x):
+        return [
+            jb.flip(x),
+            jax.vjp(lambda x: jb.repeat_interleave(x, 2), x[:4])[1](x[:8]),
+            jb.cast(x, np.int8),
+            jb.flip(x, inplace=True),
+            jb.tile(x, 2, implementation="native"),
+            jb.unique_consecutive(x),
+        ]
+
+    assert [plan.fuses for plan in jb.explain(program, array(9))] == [True] * 3 + [False] * 3
+
+
 def test_default_platform_is_that_of_the_default_device(platform, device):
     with jax.default_device(device):
         assert jb.explain(jb.flip, array(9))[0].platform == platform
@@ -90,7 +104,7 @@ def test_plan_is_an_immutable_record_on_one_line():
     (plan,) = jb.explain(jb.flip, array(9))
     fields = (
         "op platform kernel shape index_bits vector_bytes workspace_bytes accumulator bit_exact "
-        "deterministic"
+        "deterministic fuses"
     )
     assert isinstance(plan, jb.Plan)
     assert [field.name for field in dataclasses.fields(plan)] == fields.split()

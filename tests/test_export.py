@@ -1,18 +1,22 @@
 """`jax.export`, stored programs, and the persistent compilation cache."""
 
+import functools
+import re
+
 import jax
 import numpy as np
 import pytest
 import reference
 import stored_programs
-from operations import EXAMPLES, each_of
+from operations import EXAMPLES, FUSING, each_of
 from programs import (
+    NATIVE,
     TARGETS,
     assert_trees_same,
     collectives,
+    native_calls,
     output_of,
     run,
-    safety_checks,
     start_python,
 )
 from samples import random_counts, small_integers
@@ -23,10 +27,9 @@ import jax_baracuda as jb
 pytestmark = pytest.mark.filterwarnings("ignore:jax_baracuda was built without CUDA")
 
 
-def export(function, *args):
-    platforms = ("cpu", "cuda", "tpu")
+def export(function, *args, platforms=("cpu", "cuda", "tpu")):
     exporter = jax.export.export(
-        jax.jit(function), platforms=platforms, disabled_checks=safety_checks()
+        jax.jit(function), platforms=platforms, disabled_checks=jb.export_checks()
     )
     return exporter(*args)
 
@@ -52,11 +55,14 @@ def test_stored_program_still_runs(target):
 
 @pytest.mark.usefixtures("device")
 @each_of(EXAMPLES)
-def test_symbolic_shapes_and_their_gradient(example):
+@pytest.mark.parametrize("implementation", [None, "native"])
+def test_symbolic_shapes_and_their_gradient(example, implementation):
     """Exporting for TPU too traces the XLA form with symbolic shapes."""
+    function = functools.partial(example, implementation=implementation)
+    platforms = jb.native_platforms() if implementation else ("cpu", "cuda", "tpu")
     operands = example.operands(3, length=11)
     cotangent = example.cotangent(*operands)
-    exported = export(example, *symbolic(operands, ["b, n", "b, n", ""]))
+    exported = export(function, *symbolic(operands, ["b, n", "b, n", ""]), platforms=platforms)
     exported = jax.export.deserialize(exported.serialize(vjp_order=1))
 
     def program(cotangent, x, *others):
@@ -64,7 +70,8 @@ def test_symbolic_shapes_and_their_gradient(example):
         return exported.call(x, *others), pull_back(cotangent)[0]
 
     compiled = jax.jit(program).lower(cotangent, *operands).compile()
-    assert all(f"jax_baracuda_{name}_v" in compiled.as_text() for name in example.pull_back_calls)
+    if implementation or example not in FUSING:
+        assert set(example.pull_back_calls) <= set(native_calls(compiled))
     results, gradient = compiled(cotangent, *operands)
     assert_trees_same(results, example.expected(*operands))
     np.testing.assert_array_equal(gradient, example.expected_pull_back(cotangent, *operands)[0])
@@ -86,7 +93,7 @@ def test_sizes_repeats_and_fill_values_may_be_symbolic(implementation):
     length = 40_001 if implementation == "native" else 7
     x, counts = small_integers((3, length), np.float32), random_counts(length)
     exporter = jax.export.export(
-        jax.jit(program), platforms=jb.native_platforms(), disabled_checks=safety_checks()
+        jax.jit(program), platforms=jb.native_platforms(), disabled_checks=jb.export_checks()
     )
     exported = exporter(*symbolic([x, counts], ["b, n", "n"]))
     decoded = reference.decode(x, counts, 1, 2 * length, 3)
@@ -107,7 +114,7 @@ def test_unique_sorts_in_its_kernel_only_rows_known_to_be_short(shape, target):
 @pytest.mark.parametrize("shape", ["_, _", "b, _"], ids=["static", "symbolic"])
 def test_program_exported_for_one_device_takes_a_sharded_batch(example, shape):
     operands = example.operands(8)
-    exported = export(example, *symbolic(operands, [shape, shape, ""]))
+    exported = export(example, *symbolic(operands, [shape, shape, ""]), platforms=["cpu"])
     rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices("cpu"), ("x",)), jax.P("x"))
     placed = [jax.device_put(x, rows) if x.ndim else x for x in operands]
     compiled = jax.jit(exported.call).lower(*placed).compile()
@@ -118,7 +125,28 @@ def test_program_exported_for_one_device_takes_a_sharded_batch(example, shape):
 @pytest.mark.usefixtures("on_cpu")
 def test_export_needs_the_safety_check_of_each_target_disabled():
     with pytest.raises(ValueError, match="jax_baracuda_flip_v1"):
-        jax.export.export(jax.jit(jb.flip))(np.ones(3, np.float32))
+        jax.export.export(jax.jit(lambda x: jb.flip(x, **NATIVE)))(np.ones(3, np.float32))
+
+
+@pytest.mark.usefixtures("on_cpu")
+@each_of(EXAMPLES)
+def test_script_that_names_the_first_eight_targets_still_exports(example):
+    checks = [jax.export.DisabledSafetyCheck.custom_call(f"jax_baracuda_{n}_v1") for n in TARGETS]
+    assert set(checks) <= set(jb.export_checks())
+    operands = example.operands(3)
+    function = jax.jit(functools.partial(example, implementation=None))
+    exported = jax.export.export(function, disabled_checks=checks)(*operands)
+    assert_trees_same(exported.call(*operands), example.expected(*operands))
+
+
+@pytest.mark.usefixtures("device")
+@each_of(FUSING)
+def test_default_that_fuses_is_exported_as_plain_xla(example):
+    """With a mark, the compilation cache could serve a kernel to a process without the library."""
+    (x,), function = example.operands(3), functools.partial(example, implementation=None)
+    exported = export(function, *symbolic([x], ["b, n"]))
+    assert not re.search(r"@jax_baracuda|jax_baracuda =", exported.mlir_module())
+    assert_trees_same(run(exported.call, x, calls=[]), example.expected(x))
 
 
 def test_another_process_runs_an_export_and_hits_the_compilation_cache(platform, tmp_path):

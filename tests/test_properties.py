@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import reference
 from hypothesis import strategies as st
-from programs import assert_trees_same, pull_back, run
+from programs import NATIVE, assert_trees_same, pull_back, run
 from samples import (
     INTEGERS,
     NUMBERS,
@@ -66,8 +66,12 @@ def test_flip_agrees_with_numpy_and_undoes_itself(data):
     inplace = data.draw(st.booleans())
 
     def program(x):
-        once = jb.flip(x, axes)
-        return once, jb.flip(x, axes, implementation="xla"), jb.flip(once, axes, inplace=inplace)
+        once = jb.flip(x, axes, **NATIVE)
+        return (
+            once,
+            jb.flip(x, axes, implementation="xla"),
+            jb.flip(once, axes, inplace=inplace, **NATIVE),
+        )
 
     assert_trees_same(run(program, x, calls=["flip"] * 2), [np.flip(x, axes)] * 2 + [x])
 
@@ -80,7 +84,7 @@ def test_sum_of_copies_is_the_adjoint_of_repeat(data):
     y = random_bits(np.tile(x, repeats).shape, np.int32, seed=1)
 
     def program(x, y):
-        return jb.repeat(x, repeats), pull_back(jb.repeat)(x, y, repeats)
+        return jb.repeat(x, repeats, **NATIVE), pull_back(jb.repeat)(x, y, repeats, **NATIVE)
 
     forward, backward = run(program, x, y, calls=["repeat", "repeat_grad"])
     assert_same(forward, np.tile(x, repeats))
@@ -152,10 +156,9 @@ def test_vmap_equals_a_loop(data):
     x = random_runs((rows, length), data.draw(st.sampled_from(NUMBERS)), 2)
 
     def chain(row):
-        values, counts, _ = jb.unique_consecutive(jb.tile(jb.flip(row), 2))
-        return jb.cast(jb.repeat_interleave(values, counts + 1, size=length), np.int16)
+        values, counts, _ = jb.unique_consecutive(jb.tile(jb.flip(row, **NATIVE), 2, **NATIVE))
+        return jb.cast(jb.repeat_interleave(values, counts + 1, size=length), np.int16, **NATIVE)
 
-    calls = ["flip", "repeat", "unique_consecutive", "repeat_interleave"]
-    calls += ["cast"] * (x.dtype != np.int16)
+    calls = ["flip", "repeat", "unique_consecutive", "repeat_interleave", "cast"]
     one_row = jax.jit(chain)
     assert_same(run(jax.vmap(chain), x, calls=calls), np.stack([one_row(row) for row in x]))

@@ -10,8 +10,9 @@ import pytest
 import reference
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from operations import EXAMPLES, LENGTH, RUN_LENGTH, each_of
+from operations import EXAMPLES, FUSING, LENGTH, RUN_LENGTH, each_of
 from programs import (
+    NATIVE,
     assert_trees_same,
     collectives,
     if_native,
@@ -38,7 +39,7 @@ def place(mesh, spec, *arrays):
     return [jax.device_put(x, NamedSharding(mesh, spec if np.ndim(x) else P())) for x in arrays]
 
 
-def both_ways(example, implementation=None):
+def both_ways(example, implementation="native"):
     """Returns a function that gives the results and the cotangent of `x`."""
 
     def function(cotangent, x, *others):
@@ -59,7 +60,7 @@ def check_values(example, results, cotangent, *operands):
         np.testing.assert_array_equal(actual, wanted)
 
 
-def check_is_local(example, compiled, shard, implementation=None):
+def check_is_local(example, compiled, shard, implementation="native"):
     assert collectives(compiled) == []
     calls = if_native(implementation, example.forward, *example.backward)
     assert set(native_calls(compiled)) == set(calls)
@@ -75,6 +76,18 @@ def test_sharded_batch_needs_no_communication(example, mode, implementation):
     with jax.set_mesh(mesh):
         compiled = jax.jit(both_ways(example, implementation)).lower(*placed).compile()
     check_is_local(example, compiled, (2, 3), implementation)
+    check_values(example, compiled(*placed), *arguments)
+
+
+@modes
+@each_of(FUSING)
+def test_sharded_batch_needs_no_communication_by_default(example, mode):
+    mesh, operands = make_mesh(mode), example.operands(4, 6)
+    arguments = example.cotangent(*operands), *operands
+    placed = place(mesh, P("a", "b"), *arguments)
+    compiled = jax.jit(both_ways(example, None)).lower(*placed).compile()
+    assert collectives(compiled) == []
+    assert sorted(native_calls(compiled)) == sorted([example.forward, *example.backward])
     check_values(example, compiled(*placed), *arguments)
 
 
@@ -207,6 +220,7 @@ def test_sharded_row_gives_the_right_answer_or_says_to_reshard(example, mode):
 
 
 @modes
+@pytest.mark.parametrize("implementation", [None, "native", "xla"])
 def test_axes_behind_the_one_worked_on_may_be_sharded(mode, implementation):
     x, counts = np.arange(72, dtype=np.float32).reshape(4, 3, 6), random_counts((4, 3))
 
@@ -245,7 +259,9 @@ def test_batches_that_are_sharded_in_different_ways_say_to_reshard(example):
 def test_operations_that_act_on_no_axis_are_called_on_shards():
     x = np.arange(24, dtype=np.float32).reshape(4, 6)
     placed = place(make_mesh(AxisType.Auto), P("a", "b"), x)
-    function = jax.grad(lambda x: (jb.repeat(jb.flip(x, ()), (1, 1)) ** 2).sum())
+    function = jax.grad(
+        lambda x: (jb.repeat(jb.flip(x, (), **NATIVE), (1, 1), **NATIVE) ** 2).sum()
+    )
     compiled = jax.jit(function).lower(*placed).compile()
     assert [shape[:2] for shape in shapes_of_native_results(compiled)] == [(2, 3)] * 4
     assert_same(compiled(*placed), 2 * x)

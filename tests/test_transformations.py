@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from operations import EXAMPLES, LENGTH, LINEAR, RUN_LENGTH, each_of
+from operations import EXAMPLES, FUSING, LENGTH, LINEAR, RUN_LENGTH, each_of
 from programs import assert_trees_same, if_native, run
 from samples import assert_same, small_integers
 
@@ -21,6 +21,7 @@ def assert_equal(actual, expected):
 
 
 @each_of(EXAMPLES)
+@pytest.mark.parametrize("implementation", [None, "native", "xla"])
 def test_vjp(example, implementation):
     operands = example.operands(3)
     arguments = example.cotangent(*operands), *operands
@@ -95,14 +96,16 @@ def test_gradient_through_scan_cond_and_checkpoint(example):
 
 
 @each_of(EXAMPLES)
+@pytest.mark.parametrize("implementation", [None, "native", "xla"])
 def test_nested_vmap_over_any_axes_is_one_call(example, implementation):
     x, *others = operands = example.operands(2, 3, 4)
     function = functools.partial(example, implementation=implementation)
     inner = jax.vmap(function, (1, 0, None)[: len(operands)])
     outer = jax.vmap(inner, (3, 0, None)[: len(operands)])
-    result = run(
-        outer, x.transpose(2, 1, 3, 0), *others, calls=if_native(implementation, example.forward)
-    )
+    # The default fuses with the transposition.
+    fuses = implementation is None and example in FUSING
+    calls = [] if fuses else if_native(implementation, example.forward)
+    result = run(outer, x.transpose(2, 1, 3, 0), *others, calls=calls)
     assert_trees_same(result, example.expected(*operands))
 
 

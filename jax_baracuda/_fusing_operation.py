@@ -1,0 +1,47 @@
+"""An operation whose default is its XLA form, with the kernel for where XLA leaves that alone."""
+
+import abc
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+from jax import Array
+from jax.core import ShapedArray
+
+from jax_baracuda._fusion.swap import Kernel
+from jax_baracuda._fusion.walk import Axis, Move
+from jax_baracuda._operation import Operation
+
+
+class FusingOperation(Operation):
+    """It has one operand and one result."""
+
+    # What it does along the axes that it acts on.
+    move: ClassVar[Move | None]
+
+    @abc.abstractmethod
+    def form(self, x: Array, on_cuda: bool) -> Array:
+        """The operation in those functions of `lax` that `_fusion.expression` knows.
+
+        XLA's simplifier must leave the arithmetic as it is, or the kernel never takes its place.
+        `on_cuda` promises a GPU that has bfloat16 instructions. Without it, any device will do.
+        """
+
+    @abc.abstractmethod
+    def along(self, axes: Sequence[Axis]) -> tuple[Self, list[int]]:
+        """The operation that moves elements along `axes`, and the shape of its operand."""
+
+    def xla(self, *operands: Array) -> list[Array]:
+        return [self.form(operands[0], on_cuda=False)]
+
+    def fuses(self) -> bool:
+        return self.implementation is None and not self.aliases()
+
+    def kernel(self, dtype: np.dtype, axes: Sequence[Axis]) -> Kernel | None:
+        """The FFI call for a problem as XLA has left it, if that is this operation's kind."""
+        if {None, *(axis.move for axis in axes)} != {None, self.move}:
+            return None
+        op, shape = self.along(axes)
+        batch, rows = op.split([ShapedArray(shape, dtype)])
+        result_shape = [*batch, *op.result_rows(*rows)[0].shape]
+        return Kernel(op.target, shape, result_shape, op.attributes(), op.workspace_bytes(*rows))
