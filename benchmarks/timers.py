@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import random
 import statistics
 import time
 import warnings
@@ -49,8 +50,10 @@ class WallTimer:
 
     def time(self, calls: Sequence[Call]) -> list[Timing]:
         samples: list[list[float]] = [[] for _ in calls]
+        pairs, rng = list(zip(calls, samples, strict=True)), random.Random(0)
         for turn in range(self._MOST_TURNS):
-            for call, seconds in zip(calls, samples, strict=True):
+            # A call pays for some of the memory that the one before it gives back.
+            for call, seconds in rng.sample(pairs, len(pairs)):
                 if turn < self._FEWEST_TURNS or sum(seconds) < self._SECONDS_FOR_EACH:
                     seconds.append(_seconds(call, turn, jax.block_until_ready))
         return [Timing(1e6 * statistics.median(seconds)) for seconds in samples]

@@ -17,6 +17,7 @@ from jax_baracuda._arguments import Implementation
 from jax_baracuda._convert import convert
 from jax_baracuda._fusing_operation import FusingOperation
 from jax_baracuda._fusion.walk import Axis
+from jax_baracuda._machine import Machine
 from jax_baracuda._operation import zero_tangent
 
 
@@ -101,8 +102,8 @@ class Cast(FusingOperation):
     dtype: np.dtype
     saturate: bool
 
-    def form(self, x: Array, on_cuda: bool) -> Array:
-        return convert(x, self.dtype, self.saturate, on_cuda)
+    def form(self, x: Array, machine: Machine) -> Array:
+        return convert(x, self.dtype, self.saturate, machine)
 
     def along(self, axes: Sequence[Axis]) -> tuple[Self, list[int]]:
         return self, [axis.length for axis in axes]

@@ -1,8 +1,8 @@
 """The rules of `cast` in plain JAX, at about the cost of `astype`.
 
 `astype` itself will not do where a float is rounded or may be subnormal. On the CPU, XLA rounds
-twice and flushes subnormals, so there the rounding is done on the bits. A GPU's instructions round
-correctly, but XLA drops a narrowing that is widened again, so there the result is guarded.
+twice and flushes subnormals. Everywhere, it may drop a narrowing that is widened again. So a
+rounding is the machine's own instruction with a guard where that is exact, and else done on bits.
 """
 
 import jax.numpy as jnp
@@ -11,12 +11,13 @@ from jax import Array, lax
 
 from jax_baracuda import _dtypes
 from jax_baracuda._dtypes import FLOATS, NUMBERS, bits
+from jax_baracuda._machine import Machine
 
 _astype = lax.convert_element_type
 _F32, _F64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-def convert(x: Array, dtype: np.dtype, saturate: bool, on_cuda: bool = False) -> Array:
+def convert(x: Array, dtype: np.dtype, saturate: bool, machine: Machine = Machine.ANY) -> Array:
     source = x.dtype
     if source not in NUMBERS or dtype not in NUMBERS:
         return _follow_astype(_clamp(x, dtype) if saturate else x, dtype)
@@ -37,14 +38,21 @@ def convert(x: Array, dtype: np.dtype, saturate: bool, on_cuda: bool = False) ->
             x = _shorten(x)
 
     if _dtypes.holds(dtype, source):
-        flushes = _dtypes.widening_flushes(source, dtype) and not on_cuda
+        flushes = _dtypes.widening_flushes(source, dtype) and not machine.is_gpu
         result = _widen_with_subnormals(_astype(x, _F32)) if flushes else _astype(x, dtype)
-    else:
-        wide = _F64 if source == _F64 else _F32
-        # Every supported GPU has an instruction that halves a float's width.
-        if not on_cuda or wide.itemsize != 2 * dtype.itemsize:
-            return _round_bits(_astype(x, wide), dtype, saturate)
+    elif machine.is_gpu and dtype.itemsize == (4 if source == _F64 else 2):
         result = _astype(x, dtype) if saturate else _guard(_astype(x, dtype))
+    elif source == _F64:
+        return _round_bits(x, dtype, saturate)
+    elif machine == Machine.CPU and dtype == jnp.bfloat16:
+        # XLA computes the operand of this `astype` once, where it would repeat it for bit work.
+        result = _astype(lax.reduce_precision(_astype(x, _F32), 8, 7), dtype)
+    elif machine == Machine.CPU and dtype == np.float16:
+        result = _with_one_nan(_astype(x, dtype))
+    elif machine == Machine.HOPPER and source in FLOATS:
+        return _to_float8(_astype(x, _F32), dtype, saturate)
+    else:
+        return _round_bits(_astype(x, _F32), dtype, saturate)
     return _without_infinity(result) if saturate and dtype != jnp.float8_e4m3fn else result
 
 
@@ -96,6 +104,14 @@ def _guard(narrowed: Array) -> Array:
     return lax.sub(np.array(-0.0, narrowed.dtype), lax.neg(narrowed))
 
 
+def _with_one_nan(narrowed: Array) -> Array:
+    """A guard for the CPU, where arithmetic on narrow floats is slow."""
+    dtype, word = narrowed.dtype, _dtypes.unsigned(narrowed.dtype).type
+    is_nan = lax.gt(magnitude_bits(narrowed), word(infinity_bits(dtype)))
+    nan = lax.broadcast(word(_bits_of(np.nan, dtype)), narrowed.shape)
+    return lax.bitcast_convert_type(lax.select(is_nan, nan, bits(narrowed)), dtype)
+
+
 def _without_infinity(x: Array) -> Array:
     """The largest finite value is one below infinity in its bits."""
     word = _dtypes.unsigned(x.dtype)
@@ -121,6 +137,24 @@ def _shorten(x: Array) -> Array:
     lost = lax.shift_right_logical(~scalar(0), lax.add(lax.clz(size), scalar(16)))
     sticky = lax.add(lax.bitwise_and(x, lost), lost)
     return lax.bitwise_and(lax.bitwise_or(x, sticky), lax.bitwise_not(lost))
+
+
+def _to_float8(x: Array, dtype: np.dtype, saturate: bool) -> Array:
+    """Hopper's instruction rounds, but whether it overflows depends on which emitter XLA uses."""
+    info = jnp.finfo(dtype)
+    largest = np.float32(info.max)
+    tie = largest + np.float32(2.0 ** (info.maxexp - info.nmant - 2))
+    if saturate:
+        x = lax.clamp(-largest, x, largest)
+    rounded = bits(_astype(x, dtype))
+    if saturate or dtype == jnp.float8_e4m3fn:
+        nan = lax.broadcast(np.uint8(_bits_of(np.nan, dtype)), x.shape)
+        result = lax.select(lax.le(lax.abs(x), tie), rounded, nan)
+    else:
+        sign = lax.bitwise_and(rounded, np.uint8(0x80))
+        infinity = lax.bitwise_or(sign, np.uint8(infinity_bits(dtype)))
+        result = lax.select(lax.ge(lax.abs(x), tie), infinity, rounded)
+    return lax.bitcast_convert_type(result, dtype)
 
 
 def _round_bits(x: Array, dtype: np.dtype, saturate: bool) -> Array:

@@ -79,8 +79,7 @@ def bits(x: Array) -> Array:
 def move_bits(move: Callable[..., Array], *arrays: Array) -> Array:
     """Applies `move`, which only rearranges elements, so that every bit survives.
 
-    Except on CUDA, XLA may widen a narrow float to move it, which flushes subnormals and rewrites
-    NaNs.
+    XLA may widen a narrow float to move it, which flushes subnormals and rewrites NaNs.
     """
     dtype = arrays[0].dtype
     if is_float(dtype) and has_whole_bytes(dtype) and dtype.itemsize < 4:

@@ -15,6 +15,7 @@ from jax_baracuda import _arguments, _dtypes
 from jax_baracuda._arguments import Implementation
 from jax_baracuda._custom_vjp import LinearOperation
 from jax_baracuda._fusion.walk import Axis
+from jax_baracuda._machine import Machine
 
 
 def flip(
@@ -92,9 +93,9 @@ class Flip(LinearOperation):
     axes: tuple[int, ...]
     inplace: bool
 
-    def form(self, x: Array, on_cuda: bool) -> Array:
+    def form(self, x: Array, machine: Machine) -> Array:
         reverse = functools.partial(lax.rev, dimensions=[x.ndim + axis for axis in self.axes])
-        return reverse(x) if on_cuda else _dtypes.move_bits(reverse, x)
+        return machine.move(reverse, x)
 
     def along(self, axes: Sequence[Axis]) -> tuple[Self, list[int]]:
         moved = tuple(i for i in range(-len(axes), 0) if axes[i].move)

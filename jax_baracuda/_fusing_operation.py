@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 from jax.core import ShapedArray
 
-from jax_baracuda._fusion.swap import Kernel
+from jax_baracuda._fusion.call import Kernel
 from jax_baracuda._fusion.walk import Axis, Move
+from jax_baracuda._machine import Machine
 from jax_baracuda._operation import Operation
 
 
@@ -20,11 +21,10 @@ class FusingOperation(Operation):
     move: ClassVar[Move | None]
 
     @abc.abstractmethod
-    def form(self, x: Array, on_cuda: bool) -> Array:
+    def form(self, x: Array, machine: Machine) -> Array:
         """The operation in those functions of `lax` that `_fusion.expression` knows.
 
         XLA's simplifier must leave the arithmetic as it is, or the kernel never takes its place.
-        `on_cuda` promises a GPU that has bfloat16 instructions. Without it, any device will do.
         """
 
     @abc.abstractmethod
@@ -32,7 +32,7 @@ class FusingOperation(Operation):
         """The operation that moves elements along `axes`, and the shape of its operand."""
 
     def xla(self, *operands: Array) -> list[Array]:
-        return [self.form(operands[0], on_cuda=False)]
+        return [self.form(operands[0], Machine.ANY)]
 
     def fuses(self) -> bool:
         return self.implementation is None and not self.aliases()
@@ -43,5 +43,12 @@ class FusingOperation(Operation):
             return None
         op, shape = self.along(axes)
         batch, rows = op.split([ShapedArray(shape, dtype)])
-        result_shape = [*batch, *op.result_rows(*rows)[0].shape]
-        return Kernel(op.target, shape, result_shape, op.attributes(), op.workspace_bytes(*rows))
+        (row,) = op.result_rows(*rows)
+        return Kernel(
+            op.target,
+            shape,
+            [*batch, *row.shape],
+            row.dtype,
+            op.attributes(),
+            op.workspace_bytes(*rows),
+        )

@@ -21,6 +21,7 @@ from jax.interpreters import mlir
 
 from jax_baracuda import _extensions, _sharding
 from jax_baracuda._fusion import marks
+from jax_baracuda._machine import machine_for
 
 if TYPE_CHECKING:
     from jax_baracuda._operation import Operation
@@ -94,11 +95,13 @@ def _has_kernel(platform: str | None, ctx: Context, op: Operation) -> bool:
 
 
 def _xla_form(platform: str | None, ctx: Context, op: Any, has_kernel: bool) -> Callable:
-    # An exported program may be compiled for any card, and in a process without the library.
-    if not hasattr(op, "form") or ctx.module_context.lowering_parameters.for_export:
+    if not hasattr(op, "form"):
         return op.xla
-    form = functools.partial(op.form, on_cuda=platform == "cuda" and _gpus_have_bfloat16())
-    if platform is None or not has_kernel:
+    exporting = ctx.module_context.lowering_parameters.for_export
+    form = functools.partial(op.form, machine=machine_for(platform, exporting))
+    # An export may be compiled in a process without the library, where a mark could draw a kernel
+    # call from the compilation cache.
+    if platform is None or exporting or not has_kernel:
         return lambda x: [form(x)]
 
     def marked_form(x: Array) -> list[Array]:
@@ -106,14 +109,6 @@ def _xla_form(platform: str | None, ctx: Context, op: Any, has_kernel: bool) -> 
         return [marks.marked(form, jax.typeof(x), op.name, fit, platform)(x)]
 
     return marked_form
-
-
-@functools.cache
-def _gpus_have_bfloat16() -> bool:
-    try:
-        return all(float(gpu.compute_capability) >= 8 for gpu in jax.local_devices(backend="cuda"))
-    except RuntimeError:  # The program is being lowered for another machine.
-        return False
 
 
 def _is_empty(ctx: Context) -> bool:

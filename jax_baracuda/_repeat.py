@@ -18,6 +18,7 @@ from jax_baracuda._arguments import Implementation
 from jax_baracuda._convert import convert
 from jax_baracuda._custom_vjp import LinearOperation
 from jax_baracuda._fusion.walk import Axis
+from jax_baracuda._machine import Machine
 
 
 def repeat(x: ArrayLike, repeats: Sequence[int], *, implementation: Implementation = None) -> Array:
@@ -134,7 +135,7 @@ class Repeat(_Copies):
     target = "jax_baracuda_repeat_v1"
     move = "repeated"
 
-    def form(self, x: Array, on_cuda: bool) -> Array:
+    def form(self, x: Array, machine: Machine) -> Array:
         batch, rows = self.split([jax.typeof(x)])
         apart = self._with_copies_apart(batch, rows[0])
         places = [*range(len(batch)), *range(len(batch) + 1, len(apart), 2)]
@@ -143,7 +144,7 @@ class Repeat(_Copies):
             copies = lax.broadcast_in_dim(x, apart, places)
             return lax.reshape(copies, batch + self.result_rows(*rows)[0].shape)
 
-        return lay_copies(x) if on_cuda else _dtypes.move_bits(lay_copies, x)
+        return machine.move(lay_copies, x)
 
     def backward(self, cotangent: Array) -> Array:
         return SumCopies(self.implementation, self.repeats)(cotangent)[0]
@@ -164,12 +165,12 @@ class SumCopies(_Copies):
     target = "jax_baracuda_repeat_grad_v1"
     move = "summed"
 
-    def form(self, x: Array, on_cuda: bool) -> Array:
+    def form(self, x: Array, machine: Machine) -> Array:
         batch, rows = self.split([jax.typeof(x)])
         copies = lax.reshape(x, self._with_copies_apart(batch, self.result_rows(*rows)[0]))
         terms = lax.convert_element_type(copies, _dtypes.accumulator(x.dtype))
         total = lax.reduce_sum(terms, range(len(batch), copies.ndim, 2))
-        return convert(total, x.dtype, saturate=False, on_cuda=on_cuda)
+        return convert(total, x.dtype, saturate=False, machine=machine)
 
     def backward(self, cotangent: Array) -> Array:
         return Repeat(self.implementation, self.repeats)(cotangent)[0]

@@ -26,7 +26,7 @@ import jax_baracuda as jb
 
 pytestmark = pytest.mark.usefixtures("device")
 
-# Large enough that the CPU does not compile a loop over it into a single kernel.
+# Large enough to be worth a kernel in a loop on the CPU.
 X = small_integers((64, 96), np.float32) * 67
 
 
@@ -71,13 +71,20 @@ def test_call_between_neighbours_fuses_with_them(target, call, expected):
 def test_lone_call_runs_its_kernel_in_a_loop_and_in_a_branch(target, call, expected):
     def program(x, steps):
         def step(_, carry):
-            return carry[0] + 1, call(carry[0])
+            return carry[1], carry[0], call(carry[0])
 
-        looped = lax.fori_loop(0, steps, step, (x, np.zeros_like(expected(X))))[1]
+        looped = lax.fori_loop(0, steps, step, (x, x + 3, np.zeros_like(expected(X))))[2]
         return looped, lax.cond(steps > 1, call, lambda _: looped, x)
 
-    results = run(program, X, np.int32(3), calls=[target] * 2)
-    assert_trees_same(results, [expected(X + 2), expected(X)])
+    results = run(program, X, np.int32(4), calls=[target] * 2)
+    assert_trees_same(results, [expected(X + 3), expected(X)])
+
+
+def test_loop_over_a_few_elements_stays_one_function_on_the_cpu(platform):
+    def program(x, steps):
+        return lax.fori_loop(0, steps, lambda _, x: jb.flip(x), x)
+
+    assert_same(run(program, X[0, :4], 3, calls=["flip"] * (platform == "cuda")), X[0, 3::-1])
 
 
 @pytest.mark.usefixtures("on_cpu")
@@ -171,7 +178,7 @@ def test_sum_in_stages_reads_its_terms_before_a_loop_overwrites_them():
 @each_call
 @pytest.mark.parametrize("result_order", [(0, 1), (1, 0)], ids=["rows", "columns"])
 def test_column_major_operand_is_read_as_such(device, target, call, expected, result_order):
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.device_put(0, device).sharding
     given, wanted = (Format(Layout(order), sharding) for order in ((1, 0), result_order))
     x = jax.device_put(jnp.array(X), given)
     compiled = jax.jit(call, out_shardings=wanted).lower(x).compile()
@@ -180,6 +187,42 @@ def test_column_major_operand_is_read_as_such(device, target, call, expected, re
     result = compiled(x)
     assert result.format.layout.major_to_minor == result_order
     assert_same(result, expected(X))
+
+
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_cast_of_a_normalised_array_rounds_exactly_with_no_pass_of_its_own(in_a_loop):
+    """On the CPU the sum and the product are one fusion of a library's."""
+    x = exact_cast.boundary_values(np.dtype(np.float32))
+    x = np.resize(x[~(abs(x) < 2.0**-126)], (1024, 1024))
+    weights = np.eye(1024, dtype=np.float32)
+
+    def normalise(x, weights):
+        return jb.cast(x * weights.sum(1, keepdims=True), jnp.bfloat16)
+
+    def looped(*arrays):
+        return lax.map(lambda pair: normalise(*pair), [jnp.stack([a, a]) for a in arrays])[1]
+
+    result = run(looped if in_a_loop else normalise, x, weights, calls=[])
+    assert_same(result, exact_cast.cast(x, jnp.bfloat16), any_nan=True)
+
+
+def test_rounding_survives_between_two_reductions():
+    def program(x, weights):
+        narrow = jb.cast(x * weights.sum(1, keepdims=True), jnp.bfloat16)
+        return narrow.astype(np.float32).sum(1), jb.cast(x, jnp.bfloat16).sum(1, dtype=np.float32)
+
+    results = jax.jit(program)(np.full((1024, 1024), 259, np.float32), np.eye(1024, dtype="f4"))
+    assert_trees_same(results, [np.full(1024, 260 * 1024, np.float32)] * 2)
+
+
+def test_normalising_a_loops_state_does_not_write_what_it_still_reads():
+    def step(_, x):
+        wide = jb.cast(x, np.float32)
+        return jb.cast(wide - wide.sum(0, keepdims=True), jnp.bfloat16)
+
+    x = small_integers((1024, 1024), jnp.bfloat16)
+    result = jax.jit(lambda x, steps: lax.fori_loop(0, steps, step, x))(x, 1)
+    assert_same(result, (np.float32(x) - np.float32(x).sum(0)).astype(jnp.bfloat16))
 
 
 def test_only_the_default_is_swapped():

@@ -5,12 +5,13 @@ import hashlib
 from typing import Any
 
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Var
 
 from jax_baracuda import _dtypes
 
-# The elementwise operations of the XLA forms: JAX's names, and XLA's.
+# The elementwise operations of the XLA forms: JAX's names, and XLA's with their attributes.
 _OPCODES = {
+    "abs": "abs",
     "add": "add",
     "and": "and",
     "bitcast_convert_type": "bitcast-convert",
@@ -18,7 +19,9 @@ _OPCODES = {
     "clz": "count-leading-zeros",
     "convert_element_type": "convert",
     "eq": "compare EQ",
+    "ge": "compare GE",
     "gt": "compare GT",
+    "le": "compare LE",
     "lt": "compare LT",
     "max": "maximum",
     "min": "minimum",
@@ -27,12 +30,13 @@ _OPCODES = {
     "neg": "negate",
     "not": "not",
     "or": "or",
+    "reduce_precision": "reduce-precision {exponent_bits} {mantissa_bits}",
     "select_n": "select",
     "shift_left": "shift-left",
     "shift_right_logical": "shift-right-logical",
     "sub": "subtract",
 }
-ELEMENTWISE = frozenset(_OPCODES.values())
+ELEMENTWISE = frozenset(opcode.split()[0] for opcode in _OPCODES.values())
 _COMMUTATIVE = {"add", "and", "maximum", "minimum", "multiply", "or"}
 _MOVES = {"broadcast_in_dim", "reshape", "rev"}
 
@@ -112,10 +116,9 @@ def of_form(form: ClosedJaxpr) -> Expression:
     known = {jaxpr.invars[0]: element(jaxpr.invars[0].aval.dtype)}
 
     def read(atom: Any) -> Expression:
-        if isinstance(atom, Literal):
-            dtype = np.dtype(atom.aval.dtype)  # type: ignore[attr-defined]
-            return constant(dtype, np.asarray(atom.val, dtype).tobytes())
-        return known[atom]
+        if isinstance(atom, Var):
+            return known[atom]
+        return constant(atom.aval.dtype, np.asarray(atom.val, atom.aval.dtype).tobytes())
 
     for equation in jaxpr.eqns:
         name, (result,) = equation.primitive.name, equation.outvars
@@ -127,5 +130,6 @@ def of_form(form: ClosedJaxpr) -> Expression:
         elif name == "reduce_sum":
             known[result] = total(operands[0])
         else:
-            known[result] = apply(_OPCODES[name], result.aval.dtype, *operands)
+            opcode = _OPCODES[name].format(**equation.params)
+            known[result] = apply(opcode, result.aval.dtype, *operands)
     return read(jaxpr.outvars[0])

@@ -28,6 +28,7 @@ _SCHEMA: dict[str, dict[str, tuple[int, Any]]] = {
     "Sequence": {"instruction_ids": (1, ["int64"])},
     "Computation": {
         "instructions": (2, ["Instruction"]),
+        "program_shape": (4, "ProgramShape"),
         "id": (5, "int64"),
         "root_id": (6, "int64"),
     },
@@ -40,6 +41,8 @@ _SCHEMA: dict[str, dict[str, tuple[int, Any]]] = {
         "parameter_number": (9, "int64"),
         "dimensions": (14, ["int64"]),
         "window": (15, "Window"),
+        "exponent_bits": (18, "int32"),
+        "mantissa_bits": (19, "int32"),
         "padding_config": (21, "Padding"),
         "custom_call_target": (28, "string"),
         "id": (35, "int64"),
@@ -49,8 +52,11 @@ _SCHEMA: dict[str, dict[str, tuple[int, Any]]] = {
         "backend_config": (43, "bytes"),
         "comparison_direction": (63, "string"),
         "frontend_attributes": (68, "Attributes"),
+        "comparison_type": (72, "string"),
         "custom_call_api_version": (77, "int64"),
+        "comparison_order": (102, "string"),
     },
+    "ProgramShape": {"result": (2, "Shape")},
     "Attributes": {"entries": (1, ["Attribute"])},
     "Attribute": {"key": (1, "string"), "value": (2, "string")},
     "Shape": {
@@ -130,7 +136,7 @@ DTYPES = {
         33: "float8_e8m0fnu",
     }.items()
 }
-_ELEMENT_TYPES = {dtype: number for number, dtype in DTYPES.items()}
+ELEMENT_TYPES = {dtype: number for number, dtype in DTYPES.items()}
 
 
 def _classes() -> dict[str, Any]:
@@ -158,7 +164,7 @@ Module, Instruction, Shape = (
 def row_major(dtype: np.dtype, lengths: Sequence[int]) -> Message:
     order = range(len(lengths))[::-1]
     return Shape(
-        element_type=_ELEMENT_TYPES[dtype],
+        element_type=ELEMENT_TYPES[dtype],
         dimensions=lengths,
         is_dynamic_dimension=[False] * len(lengths),
         layout={"minor_to_major": order, "tail_padding_alignment_in_elements": 1},

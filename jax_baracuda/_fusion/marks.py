@@ -12,8 +12,10 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from jax_baracuda._extensions import __version__
 from jax_baracuda._fusion import expression
+from jax_baracuda._fusion.call import Kernel
+from jax_baracuda._fusion.chains import MARK
 from jax_baracuda._fusion.expression import Expression
-from jax_baracuda._fusion.swap import MARK, Kernel, swap_kernels_in
+from jax_baracuda._fusion.swap import swap_kernels_in
 from jax_baracuda._fusion.walk import Axis
 
 # Takes the axes of a problem to the kernel that solves it, if the operation has one.

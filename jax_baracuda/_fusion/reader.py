@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jax_baracuda import _dtypes
 from jax_baracuda._fusion import expression, hlo, walk
 from jax_baracuda._fusion.expression import Expression
 from jax_baracuda._fusion.hlo import Message
@@ -20,23 +21,34 @@ class Value(NamedTuple):
     walk: Walk | None
 
 
-def source(shape: Message) -> Value:
+def read_chain(
+    chain: Sequence[Message],
+    source: Message,
+    instructions: Mapping[int, Message],
+    computations: Mapping[int, Message],
+) -> tuple[Expression, list[Axis]]:
+    """What is done to each element of `source`, and how it moves in memory.
+
+    Raises `Unreadable` for any instruction, shape or movement that no kernel could stand in for.
+    """
+    shape = source.shape
     _require(hlo.is_plain(shape))
-    element = expression.element(hlo.DTYPES[shape.element_type])
-    return Value(shape, element, _from_memory(walk.join([[Step(_size(shape), 1)]]), shape))
-
-
-def axes(result: Value, source_shape: Message) -> list[Axis]:
-    """How the memory of `result` follows from that of its source."""
+    in_order = _from_memory(walk.join([[Step(_size(shape), 1)]]), shape)
+    values = {source.id: Value(shape, expression.element(hlo.DTYPES[shape.element_type]), in_order)}
+    for link in chain:
+        operands = [
+            values.get(each) or _read(instructions[each], [], computations)
+            for each in link.operand_ids
+        ]
+        values[link.id] = result = _read(link, operands, computations)
     if result.walk is None:
         raise Unreadable
-    return list(walk.axes(_to_memory(result.walk, result.shape), _size(source_shape)))
+    return result.expression, list(walk.axes(_to_memory(result.walk, result.shape), _size(shape)))
 
 
-def read(
+def _read(
     instruction: Message, operands: Sequence[Value], computations: Mapping[int, Message]
 ) -> Value:
-    """The value of `instruction`. Raises `Unreadable` for all that it does not know."""
     opcode, shape = instruction.opcode, instruction.shape
     _require(hlo.is_plain(shape))
     dtype = hlo.DTYPES[shape.element_type]
@@ -46,9 +58,14 @@ def read(
     if opcode == "constant":
         _require(_size(shape) == 1)
         return Value(shape, expression.constant(dtype, hlo.literal_bytes(instruction)), None)
-    if opcode == "compare":
-        opcode += f" {instruction.comparison_direction}"
     if opcode in expression.ELEMENTWISE:
+        if opcode == "compare":
+            # A total order of floats has a place for NaN.
+            is_total = "TOTAL" in instruction.comparison_type + instruction.comparison_order
+            _require(not (is_total and _dtypes.is_float(operands[0].expression.dtype)))
+            opcode += f" {instruction.comparison_direction}"
+        elif opcode == "reduce-precision":
+            opcode += f" {instruction.exponent_bits} {instruction.mantissa_bits}"
         walks = {each.walk for each in operands if each.walk is not None}
         _require(len(walks) <= 1)
         _require(all(each.walk is None or _size(each.shape) == _size(shape) for each in operands))
@@ -79,7 +96,7 @@ def _read_computation(
             _require(_memory_order(each.shape) == _memory_order(argument.shape))
             values[each.id] = argument
         else:
-            values[each.id] = read(each, [values[i] for i in each.operand_ids], computations)
+            values[each.id] = _read(each, [values[i] for i in each.operand_ids], computations)
     return values[computation.root_id]
 
 
