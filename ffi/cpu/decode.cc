@@ -11,7 +11,7 @@ namespace {
 
 // The copies of a single unit that are written at once.
 template <class Unit>
-constexpr int kBurst = 64 / sizeof(Unit);
+constexpr int kBurst = least<int>(64 / sizeof(Unit), 32);
 
 // Writes at least one burst, and at least `count` copies.
 template <class Unit>
@@ -45,36 +45,49 @@ JB_INLINE void write_copies(const Unit* slice, ptrdiff_t units, int count, Unit*
 
 // Slices of one unit have a loop of their own, which has nothing to multiply or to choose.
 template <class Unit, bool kOneUnit>
-void decode_row(const DecodePlan& plan, const Share& share, int64_t row, uint32_t part) {
+void decode_share(const DecodePlan& plan, const Share& share, uint32_t part) {
   const Partition& partition = plan.partition;
   const int64_t stride = kOneUnit ? 1 : plan.slice_bytes / sizeof(Unit);
   const int64_t skipped = kOneUnit ? 0 : int64_t{part} * plan.part_bytes / sizeof(Unit);
   const ptrdiff_t units =
       kOneUnit ? 1 : least<int64_t>(plan.part_bytes / sizeof(Unit), stride - skipped);
-  const Unit* source = reinterpret_cast<const Unit*>(plan.source) + row * partition.runs * stride;
-  Unit* out = reinterpret_cast<Unit*>(plan.result) + (row * partition.size + share.begin) * stride +
+  const int first = share.begin, last = share.end;
+  const Fill fill = plan.fill;
+  const int64_t source_units = partition.runs * stride, row_units = (last - first) * units;
+  const Unit* source = reinterpret_cast<const Unit*>(plan.source) + share.row * source_units;
+  Unit* out = reinterpret_cast<Unit*>(plan.result) + (share.row * partition.size + first) * stride +
               skipped;
-  Unit* const limit = out + (share.end - share.begin) * units;
+  // Several rows are whole and consecutive, so the excess of one may reach into the next.
+  Unit* const limit = out + share.rows * row_units;
 
-  const int first = share.begin, last = share.end, last_roomy = last - kBurst<Unit>;
-  for_each_run(partition, share, row, [&](int run, int begin, int end) {
-    if (kOneUnit && first <= begin && end <= last_roomy) [[likely]] {
-      write_bursts(source[run], end - begin, out);
-      out += end - begin;
-      return true;
-    }
-    if (end >= first) {
-      const int count = least(end, last) - most(begin, first);
-      write_copies(source + run * stride + skipped, units, count, out, limit);
-      out += count * units;
-    }
-    return end < last;
-  });
+  Runs runs(partition, share);
+  for (int64_t row = share.row; out < limit; ++row, source += source_units) {
+    Unit* const row_end = out + row_units;
+    const int last_roomy = least<int64_t>(last, first + (limit - out) - kBurst<Unit>);
+    runs.for_each(row, [&](int run, int begin, int end) {
+      if (kOneUnit && first <= begin && end <= last_roomy) [[likely]] {
+        write_bursts(source[run], end - begin, out);
+        out += end - begin;
+        return true;
+      }
+      if (end >= first) {
+        const int count = least(end, last) - most(begin, first);
+        write_copies(source + run * stride + skipped, units, count, out, limit);
+        out += count * units;
+      }
+      return end < last;
+    });
 
-  visit_width(plan.fill.width, [&]<class Element>(Element) {
-    std::fill(reinterpret_cast<Element*>(out), reinterpret_cast<Element*>(limit),
-              *reinterpret_cast<const Element*>(plan.fill.of_row(row)));
-  });
+    if (kOneUnit && fill.width == sizeof(Unit) && last_roomy == last) {
+      write_bursts(*reinterpret_cast<const Unit*>(fill.of_row(row)), row_end - out, out);
+    } else {
+      visit_width(fill.width, [&]<class Element>(Element) {
+        std::fill(reinterpret_cast<Element*>(out), reinterpret_cast<Element*>(row_end),
+                  *reinterpret_cast<const Element*>(fill.of_row(row)));
+      });
+    }
+    out = row_end;
+  }
 }
 
 }  // namespace
@@ -86,13 +99,11 @@ void run(const DecodePlan& plan, const Threads& threads) {
   const int64_t bytes = partition.rows * partition.size * plan.slice_bytes + plan.source_bytes;
   visit_width(plan.unit_bytes, [&]<class Unit>(Unit) {
     const auto decode =
-        plan.slice_bytes == sizeof(Unit) ? decode_row<Unit, true> : decode_row<Unit, false>;
+        plan.slice_bytes == sizeof(Unit) ? decode_share<Unit, true> : decode_share<Unit, false>;
     threads.for_each(plan.num_blocks, bytes / plan.num_blocks, [&](int64_t block) {
       auto number = static_cast<uint32_t>(block);
       const uint32_t part = plan.num_parts.take_digit(number);
-      const Share share = find_share(partition, number);
-      if (share.begin == share.end) return;
-      for (int i = 0; i < share.rows; ++i) decode(plan, share, share.row + i, part);
+      decode(plan, find_share(partition, number), part);
     });
   });
 }

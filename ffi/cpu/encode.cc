@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "cpu/kernels.h"
+#include "cpu/short_rows.h"
 #include "cpu/sort_row.h"
 
 #ifdef __SSE2__
@@ -240,6 +241,7 @@ void encode(const EncodePlan& plan, const Threads& threads) {
 }  // namespace
 
 void run(const EncodePlan& plan, const Threads& threads) {
+  if (has_short_rows(plan)) return encode_short_rows(plan, threads);
   visit_width<8>(plan.fill.width, [&]<class Key>(Key) {
     plan.where ? encode<Key, true>(plan, threads) : encode<Key, false>(plan, threads);
   });

@@ -4,20 +4,22 @@ namespace baracuda::cpu {
 namespace {
 
 template <class Visit>
-JB_INLINE void visit_counts(const Partition& partition, int64_t row, int first_run, Visit&& visit) {
+JB_INLINE void visit_counts(const Partition& partition, int64_t place, Visit&& visit) {
   visit_width<8>(partition.counts.width, [&]<class Count>(Count) {
-    visit(reinterpret_cast<const Count*>(partition.counts.data) + partition.first_count(row) +
-          first_run);
+    visit(reinterpret_cast<const Count*>(partition.counts.data) + place);
   });
 }
 
 }  // namespace
 
-void read_counts(const Partition& partition, int64_t row, int first_run, int runs, uint32_t* out) {
-  const Counts format = partition.counts;
-  const uint32_t size = partition.size;
-  visit_counts(partition, row, first_run, [&](auto* counts) {
-    for (int i = 0; i < runs; ++i) out[i] = format.clamp(counts[i], size);
+void Runs::read_from(int64_t place) {
+  const Counts format = partition_.counts;
+  const uint32_t size = partition_.size;
+  const int runs = static_cast<int>(least<int64_t>(kAtOnce, last_ - place));
+  begin_ = place;
+  end_ = place + runs;
+  visit_counts(partition_, place, [&](auto* counts) {
+    for (int i = 0; i < runs; ++i) counts_[i] = format.clamp(counts[i], size);
   });
 }
 
@@ -28,7 +30,7 @@ void find_chunk_starts(const Partition& partition, const Threads& threads) {
     const int first_run = static_cast<int>(i % chunks) * partition.chunk_runs;
     const int runs = least(partition.chunk_runs, partition.runs - first_run);
     uint64_t total = 0;
-    visit_counts(partition, i / chunks, first_run, [&](auto* counts) {
+    visit_counts(partition, partition.first_count(i / chunks) + first_run, [&](auto* counts) {
       for (int k = 0; k < runs; ++k) total += partition.counts.clamp(counts[k], size);
     });
     partition.chunk_table[i] = static_cast<int32_t>(least<uint64_t>(total, size));

@@ -34,42 +34,61 @@ JB_INLINE Accumulator<T> sum_run(const T* terms, int count) {
   return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
 
+// For the runs that `sum_run` cannot take as they lie: the long ones, and the array's last.
 template <class T>
-void sum_row(const SumSegmentsPlan& plan, const Share& share, int64_t row, uint32_t part) {
-  using Sum = Accumulator<T>;
-  const Partition& partition = plan.partition;
-  const int64_t stride = plan.features, skipped = int64_t{part} * plan.lanes;
-  const T* source = reinterpret_cast<const T*>(plan.source) + row * partition.size * stride;
-  T* result = reinterpret_cast<T*>(plan.result) + row * partition.runs * stride + skipped;
+[[gnu::noinline]] Accumulator<T> sum_other_run(const T* terms, int count) {
+  Accumulator<T> sum = 0;
+  if (count >= kLongRun) {
+    add_slices_into(&sum, terms, 1, count);
+    return sum;
+  }
+  T padded[kLongRun + kStep];
+  std::fill_n(std::copy_n(terms, count, padded), kStep, T{});
+  return sum_run(padded, count);
+}
 
-  if (stride == 1) {
-    const int last_end = partition.size - kStep;
-    return for_each_run(partition, share, row, [&](int run, int begin, int end) {
-      Sum sum = 0;
-      if (end - begin < kLongRun && end <= last_end) {
-        sum = sum_run(source + begin, end - begin);
+template <class T>
+void sum_elements(const SumSegmentsPlan& plan, const Share& share, uint32_t /*part*/) {
+  const Partition& partition = plan.partition;
+  Runs runs(partition, share);
+  for (int64_t row = share.row; row < share.row + share.rows; ++row) {
+    const T* source = reinterpret_cast<const T*>(plan.source) + row * partition.size;
+    T* result = reinterpret_cast<T*>(plan.result) + row * partition.runs;
+    const int last_end = least((partition.rows - row) * partition.size - kStep, kMaxInt32);
+    runs.for_each(row, [&](int run, int begin, int end) {
+      if (end - begin < kLongRun && end <= last_end) [[likely]] {
+        result[run] = from_accumulator<T>(sum_run(source + begin, end - begin));
       } else {
-        add_slices_into(&sum, source + begin, 1, end - begin);
+        result[run] = from_accumulator<T>(sum_other_run(source + begin, end - begin));
       }
-      result[run] = from_accumulator<T>(sum);
       return true;
     });
   }
+}
 
+template <class T>
+void sum_slices(const SumSegmentsPlan& plan, const Share& share, uint32_t part) {
+  const Partition& partition = plan.partition;
+  const int64_t stride = plan.features, skipped = int64_t{part} * plan.lanes;
   const int features = static_cast<int>(least<int64_t>(plan.lanes, stride - skipped));
-  alignas(64) Sum sums[kCpuPartFeatures];
-  for_each_run(partition, share, row, [&](int run, int begin, int end) {
-    std::fill_n(sums, features, 0);
-    if (features == stride) {
-      add_slices_into(sums, source + begin * stride, features, end - begin);
-    } else {
-      for (int slot = begin; slot < end; ++slot) {
-        add_into(sums, source + slot * stride + skipped, features);
+  alignas(64) Accumulator<T> sums[kCpuPartFeatures];
+  Runs runs(partition, share);
+  for (int64_t row = share.row; row < share.row + share.rows; ++row) {
+    const T* source = reinterpret_cast<const T*>(plan.source) + row * partition.size * stride;
+    T* result = reinterpret_cast<T*>(plan.result) + row * partition.runs * stride + skipped;
+    runs.for_each(row, [&](int run, int begin, int end) {
+      std::fill_n(sums, features, 0);
+      if (features == stride) {
+        add_slices_into(sums, source + begin * stride, features, end - begin);
+      } else {
+        for (int slot = begin; slot < end; ++slot) {
+          add_into(sums, source + slot * stride + skipped, features);
+        }
       }
-    }
-    round_into(result + run * stride, sums, features);
-    return true;
-  });
+      round_into(result + run * stride, sums, features);
+      return true;
+    });
+  }
 }
 
 }  // namespace
@@ -81,11 +100,11 @@ void run(const SumSegmentsPlan& plan, const Threads& threads) {
   visit_summand(plan.dtype, [&]<class T>(T) {
     const int64_t bytes =
         plan.source_bytes + partition.rows * partition.runs * plan.features * sizeof(T);
+    const auto sum = plan.features == 1 ? sum_elements<T> : sum_slices<T>;
     threads.for_each(plan.num_blocks, bytes / plan.num_blocks, [&](int64_t block) {
       auto number = static_cast<uint32_t>(block);
       const uint32_t part = plan.num_parts.take_digit(number);
-      const Share share = find_share(partition, number);
-      for (int i = 0; i < share.rows; ++i) sum_row<T>(plan, share, share.row + i, part);
+      sum(plan, find_share(partition, number), part);
     });
   });
 }

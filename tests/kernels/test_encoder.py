@@ -69,3 +69,11 @@ def test_sorted_rows_match_numpy(kernels):
         for result, expected in zip(kernels.call(op, x, fill), runs[:3], strict=True):
             assert_same(result, expected, f"{dtype}{shape}, {op}")
     kernels.assert_reached("sorts")
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_many_rows_of_a_few_elements(kernels, masked):
+    for seed, (length, dtype) in enumerate(itertools.product(range(1, 19), NUMBERS[::2])):
+        x = random_runs((kernels.pick([1, 513, 1500]), length), dtype, 2, seed)
+        size = kernels.pick([length, length, 0, 1, length // 2, 64, 65])
+        check(kernels, x, size, random_runs(x.shape, bool, 2, seed + 1) if masked else None)

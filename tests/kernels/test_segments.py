@@ -130,3 +130,12 @@ def test_rows_without_runs_or_without_slots(kernels, check):
     for features in [(), (64,)]:
         check(kernels, np.dtype(np.float32), 3, np.zeros((3, 0), np.int32), 20_000, features)
         check(kernels, np.dtype(np.float32), 3, np.ones((3, 5000), np.int32), 0, features)
+
+
+def test_many_rows_of_a_few_runs(kernels):
+    for runs in list(range(1, 10)) * 5:
+        rows, size = kernels.pick([2, 700, 5000]), kernels.pick([1, runs, 2 * runs, 4 * runs + 3])
+        counts = draw_counts(kernels, kernels.pick([(runs,), (rows, runs), (rows, runs)]), 2, size)
+        features = kernels.pick([(), (), (), (2,), (3,)])
+        check_decode(kernels, kernels.pick(WHOLE_BYTES[:17]), rows, counts, size, features)
+        check_sums(kernels, kernels.pick(SUMMANDS), rows, counts, size, features)
