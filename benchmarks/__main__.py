@@ -22,6 +22,7 @@ sections:
   sweep      200 seeded random problems, with XLA
   options    where, return_index, return_inverse and the in-place flip
   scaling    ten times the input
+  short      rows of 1 to 8 elements, beside long rows
   small      eager cost, compile time and launches, on 1,000 elements
   compiling  a transformer's compile time, with and without the library
 """

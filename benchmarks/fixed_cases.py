@@ -119,6 +119,27 @@ SCALING: list[Case] = [
     Unique("i32", (262144, 128), 50),
 ]
 
+
+def _with_rows_of(length: int) -> list[Case]:
+    shape = (2**24 // length, length)
+    return [
+        Flip("f32", shape, (1,)),
+        Repeat("f32", shape, (1, 3)),
+        RepeatGrad("f32", shape, (1, 3)),
+        Cast("f32", shape, "bf16"),
+        UniqueConsecutive("i32", shape, mean_run=2, size=length),
+        UniqueConsecutive("u8", shape, mean_run=2, size=length),
+        RepeatInterleave("f32", shape, 2),
+        RepeatInterleaveGrad("f32", shape, 2),
+        Unique("i32", shape, length),
+    ]
+
+
+# Each case with short rows, beside the same elements in long ones.
+SHORT_ROWS: list[tuple[Case, Case]] = [
+    pair for n in (1, 3, 8) for pair in zip(_with_rows_of(n), _with_rows_of(2048), strict=True)
+]
+
 SMALL: list[Case] = [
     Flip("f32", (1000,), (0,)),
     Repeat("f32", (1000,), (3,)),

@@ -162,6 +162,10 @@ def _other_sections(results: Results) -> Iterator[str]:
             ("a tenth of it", lambda r: _number(results.base_of(r).time())),
             ("ratio", lambda r: _factor(ratio(r.time(), results.base_of(r).time()))),
         )
+    if records := results.section("short"):
+        yield "## Short rows"
+        slowdown: Column = ("time per byte over long rows'", lambda r: _factor(results.slowdown(r)))
+        yield _case_table(sorted(records, key=lambda r: OPS.index(r.op)), _NAME, *_OURS, slowdown)
     if records := results.section("small"):
         yield "## Small calls"
         yield _case_table(

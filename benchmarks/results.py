@@ -17,7 +17,7 @@ OPS = (
 )
 # What stands for the operation in the record of a whole program.
 PROGRAM = "program"
-SECTIONS = ("programs", "tables", "sweep", "options", "scaling", "small", "compiling")
+SECTIONS = ("programs", "tables", "sweep", "options", "scaling", "short", "small", "compiling")
 PEERS = ("XLA", "PyTorch", "CUB")
 # The contenders for compile time: no call of the library in the process, none in the program, many.
 WITHOUT, UNUSED, USED = "without the library", "library unused", "library used"
@@ -95,6 +95,10 @@ class Results:
         return next(
             r for r in reversed(self.records) if (r.op, r.label) == (record.op, record.base)
         )
+
+    def slowdown(self, record: Record) -> float | None:
+        """The time for each byte, as a multiple of that of the case it is compared with."""
+        return ratio(self.base_of(record).share(), record.share())
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(dataclasses.asdict(self), indent=1) + "\n")

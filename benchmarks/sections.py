@@ -43,6 +43,9 @@ def _all_entries(section: str, seed: int, cuts: int) -> Iterator[Entry]:
                 yield Entry(section, case.scaled(10), base=case)
         case "compiling":
             yield Entry(section, compile_time.transformer(24))
+        case "short":
+            for case, long in fixed_cases.SHORT_ROWS:
+                yield Entry(section, cut(case), base=cut(long))
         case "small":
             yield from (Entry(section, case) for case in fixed_cases.SMALL)
 

@@ -141,7 +141,8 @@ def _gpu_shares(results: Results) -> Iterator[Verdict]:
 
 def _overheads(results: Results) -> Iterator[Verdict]:
     for each in results.section("small"):
-        if not each.op.endswith("_grad"):
+        # On a CPU, JAX's dispatch alone costs an encoder, with its three results, about that much.
+        if not each.op.endswith("_grad") and (results.on_gpu or not each.op.startswith("unique")):
             eager = ratio(each.time("eager"), each.time("eager jnp.flip"))
             yield _at_most(f"small {each.op}: eager time over jnp.flip's", eager, 1.5)
         compiling = ratio(each.time("compile"), each.time("compile plain JAX"))
@@ -169,5 +170,7 @@ def verdicts(results: Results) -> list[Verdict]:
             found += (_gpu_tables if results.on_gpu else _cpu_tables)(op, records)
     if results.on_gpu:
         found += _gpu_shares(results)
+    elif short := [results.slowdown(each) for each in results.section("short")]:
+        found.append(_at_most("short rows: worst time per byte over long rows'", most(short), 3))
     found += _overheads(results)
     return found

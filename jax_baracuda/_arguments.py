@@ -20,7 +20,7 @@ MAX_LENGTH = 2**31 - 1
 
 # The classes of concrete JAX arrays, which have no public names, as `check_array` meets them. This
 # is ten times as quick to ask as `isinstance(value, Array)`.
-array_types: set[type] = set()
+_array_types: set[type] = set()
 
 
 def describe(value: object) -> str:
@@ -29,16 +29,19 @@ def describe(value: object) -> str:
         return f"a traced {value.dtype}{list(value.shape)}"
     if isinstance(value, Array | np.ndarray):
         return f"an array {value.dtype}{list(value.shape)}"
+    if isinstance(value, jax.Ref):
+        return "a Ref"
     return reprlib.repr(value)
 
 
 def check_array(function: str, name: str, value: Any) -> Any:
     """Returns `value` in a form that `jax.jit` takes without changing an integer."""
-    if type(value) in array_types:
+    if type(value) in _array_types and not value.is_deleted():
         return value
+    check_intact(function, name, value)
     if isinstance(value, Array):
         if not isinstance(value, jax.core.Tracer):
-            array_types.add(type(value))
+            _array_types.add(type(value))
         return value
     if isinstance(value, (np.ndarray, np.generic)):
         dtype = value.dtype
@@ -62,6 +65,31 @@ def check_array(function: str, name: str, value: Any) -> Any:
             f"{describe(value)}. Convert it with jnp.asarray."
         )
     return value
+
+
+def check_intact(function: str, name: str, value: Any) -> None:
+    """Refuses what looks like an array, and has no plain values to read."""
+    if isinstance(value, np.ma.MaskedArray):
+        fault = "a masked array, whose mask JAX would ignore. Pass its filled(value)"
+    elif isinstance(value, jax.Ref):
+        fault = "a Ref. Read it with ref[...]"
+    elif isinstance(value, jax.ShapeDtypeStruct):
+        fault = f"{value}, which holds no values. Pass the values, or trace with jax.eval_shape"
+    elif isinstance(value, Array) and not isinstance(value, jax.core.Tracer) and value.is_deleted():
+        fault = "an array that was deleted or donated. Use the result that took its place"
+    else:
+        return
+    raise TypeError(f"{function}: `{name}` is {fault}.")
+
+
+def is_sequence(function: str, name: str, value: Any) -> bool:
+    """Whether an argument that takes one integer or several has been given several."""
+    if isinstance(value, (tuple, list, range)):
+        return True
+    if type(value) is int:
+        return False
+    check_intact(function, name, value)
+    return getattr(value, "ndim", 0) == 1
 
 
 @functools.cache
@@ -104,6 +132,7 @@ def check_integer(function: str, name: str, value: Any, expected: str = "an inte
     """Returns `value` as a Python integer, which it must be at trace time."""
     if type(value) is int:
         return value
+    check_intact(function, name, value)
     if isinstance(value, jax.core.Tracer):
         raise TypeError(
             f"{function}: `{name}` must be static, got {describe(value)}. Pass Python integers, "

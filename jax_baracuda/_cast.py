@@ -98,6 +98,7 @@ class Cast(FusingOperation):
     name = "cast"
     target = "jax_baracuda_cast_v1"
     move = None
+    carries = ("reduced", "unreduced")
 
     dtype: np.dtype
     saturate: bool

@@ -28,9 +28,11 @@ def check(
         if type(total) is int and total <= MAX_LENGTH:  # The commonest call needs no NumPy.
             return None, counts, total
     extent = _extents.known.get(id(counts))
+    if extent and counts.is_deleted():
+        extent = None
     # Uneven counts with a size go to the kernel, which takes whatever they hold by then.
     if extent and (size is None or not 0 <= extent.least < extent.most):
-        extent = extent if extent.still_holds(counts, size) else None
+        extent = extent if extent.still_holds(size) else None
     if extent is None:
         counts = _as_array(counts)
         if isinstance(counts, jax.core.Tracer):
@@ -57,17 +59,21 @@ def check(
                 f"{_NAME}: `counts` add up to at least {size} in a row, and the limit is "
                 "2**31 - 1. Pass `size` to cut the rows, or split them."
             )
-    if least == most and size == most * runs:
+    if least == most and size == most * runs and not _widens(extent.shape, shape):
         return None, most, size
     return counts, None, size
 
 
+def _widens(counts: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    """Whether `counts` has several rows, or none, for one of `x`."""
+    return any(n == 1 and own != 1 for own, n in zip(counts[:-1], shape, strict=False))
+
+
 def _as_array(counts: Any) -> Any:
-    if not isinstance(counts, Array):
-        if isinstance(counts, (list, tuple, range)):
-            counts = _from_sequence(counts)
-        counts = _arguments.check_array(_NAME, "counts", counts)
-        counts = counts if isinstance(counts, Array) else np.asarray(counts)
+    if isinstance(counts, (list, tuple, range)):
+        counts = _from_sequence(counts)
+    counts = _arguments.check_array(_NAME, "counts", counts)
+    counts = counts if isinstance(counts, Array) else np.asarray(counts)
     if counts.dtype not in _dtypes.INTEGERS and not jnp.issubdtype(counts.dtype, jnp.integer):
         raise TypeError(
             f"{_NAME}: `counts` must hold integers, got {counts.dtype}. Convert it with "
@@ -102,12 +108,19 @@ def _check_shape(counts: tuple[int, ...], shape: tuple[int, ...], axis: int | No
     else:
         full = shape[: len(shape) + _arguments.axis_from_end(_NAME, axis, len(shape)) + 1]
     if counts and counts != full:
-        lengths = zip(reversed(counts), reversed(full), strict=False)
-        if len(counts) not in (1, len(full)) or any(own not in (1, n) for own, n in lengths):
+        rows = zip(counts[:-1], full, strict=False)
+        rows_fit = all(1 in (own, n) or own == n for own, n in rows)
+        if len(counts) not in (1, len(full)) or counts[-1] not in (1, full[-1]) or not rows_fit:
             shapes = " or ".join(map(str, dict.fromkeys([full[-1:], full])))
+            fitting = [f"axis={i}" for i, n in enumerate(shape) if counts == (n,)]
             raise ValueError(
                 f"{_NAME}: `counts` has shape {counts}. For `x` of shape {shape} and axis={axis} "
                 f"it must be a scalar or have shape {shapes}, where any length may be 1."
+                + (
+                    f" To repeat whole slices by it, pass {' or '.join(fitting)}."
+                    if fitting
+                    else ""
+                )
             )
     return full[-1]
 

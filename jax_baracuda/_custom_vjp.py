@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 from jax.interpreters import ad
 
-from jax_baracuda import _dtypes
+from jax_baracuda import _dtypes, _sharding
 from jax_baracuda._fusing_operation import FusingOperation
 
 
@@ -27,7 +27,9 @@ class LinearOperation(FusingOperation):
 
     def transpose(self, cotangent: Array, *operands: Any) -> list[Array]:
         dtype: np.dtype = cotangent.dtype
-        if not _dtypes.is_inexact(dtype):  # linear_transpose takes integers, and vjp does not.
+        # linear_transpose takes integers, and vjp does not. Nor would it take a cotangent that is
+        # unreduced where the stand-in for the operand is.
+        if not _dtypes.is_inexact(dtype) or _sharding.reductions(jax.typeof(cotangent)):
             return [self.backward(cotangent)]
         # The forward call's result is unused, so it is never compiled.
         primal = ad.zeros_like_aval(operands[0].aval)

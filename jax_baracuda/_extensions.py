@@ -16,6 +16,12 @@ HOW_TO_GET_CUDA = (
 )
 
 
+_REBUILD = (
+    "in the source folder, run `pip install scikit-build-core nanobind cmake ninja` and then "
+    "`pip install --force-reinstall --no-deps --no-build-isolation .`."
+)
+
+
 def native_platforms() -> tuple[str, ...]:
     """Returns the platforms that this build has kernels for.
 
@@ -59,9 +65,22 @@ def _load(name: str) -> ModuleType | None:
         raise ImportError(
             f"jax_baracuda was built with the headers of jaxlib {extension.jaxlib_version}, which "
             f"the installed jaxlib {jaxlib.version.__version__} may reject. Upgrade jax and "
-            "jaxlib, or reinstall jax-baracuda without --no-build-isolation."
+            f"jaxlib, or build for the installed one: {_REBUILD}"
         )
     return extension
+
+
+def _check_not_too_old(cpu: ModuleType) -> None:
+    """Only XLA knows the oldest headers that it takes, and `jax.ffi` would ask it too late."""
+    runtime, handler = importlib.import_module("jaxlib._jax"), next(iter(cpu.handlers().values()))
+    try:
+        runtime.register_custom_call_target("jax_baracuda_probe", handler, "Host", 1)
+    except jax.errors.JaxRuntimeError as error:
+        raise ImportError(
+            f"jax_baracuda was built with the headers of jaxlib {cpu.jaxlib_version}, which are "
+            f"too old for the installed jaxlib {jaxlib.version.__version__}. Build for that one: "
+            + _REBUILD
+        ) from error
 
 
 def _load_all() -> dict[str, ModuleType]:
@@ -74,6 +93,7 @@ def _load_all() -> dict[str, ModuleType]:
         )
     if cpu.processor_has_avx2():
         cpu = _load("_cpu_avx2") or cpu
+    _check_not_too_old(cpu)
     cuda = _load("_cuda")
     return {"cpu": cpu} if cuda is None else {"cpu": cpu, "cuda": cuda}
 

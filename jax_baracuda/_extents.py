@@ -23,13 +23,13 @@ class Extent:
     on_cpu: bool = True
     watcher: weakref.ref | None = None
 
-    def still_holds(self, counts: Array, size: int | None) -> bool:
+    def still_holds(self, size: int | None) -> bool:
         """Whether it can be trusted with the result's values or length.
 
         On the CPU an array may share its memory with NumPy or PyTorch, which can change it.
         """
         is_complete = size is not None or self.largest_total is not None
-        return is_complete and not self.on_cpu and not counts.is_deleted()
+        return is_complete and not self.on_cpu
 
 
 # Reading counts on the host takes longer than the kernel, so a JAX array that has been read has an
@@ -59,7 +59,8 @@ def _to_host(counts: Array | np.ndarray) -> np.ndarray:
 
         with jax.core.eval_context():
             return multihost_utils.process_allgather(counts, tiled=True)
-    return np.asarray(counts)
+    with jax.transfer_guard_device_to_host("allow"):
+        return np.asarray(counts)
 
 
 def _largest_total(counts: np.ndarray, most: int) -> int:

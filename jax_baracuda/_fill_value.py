@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jax_baracuda import _dtypes
-from jax_baracuda._arguments import check_array, describe
+from jax_baracuda._arguments import check_array, check_intact, describe
 from jax_baracuda._cast import Cast
 
 
@@ -44,6 +44,7 @@ def check_fill(function: str, fill_value: Any, x: Any) -> Fill:
     dtype = x.dtype if isinstance(x, Array) else jnp.result_type(x)
     if type(fill_value) in (int, float):
         return _python_number(function, fill_value, dtype, repr(fill_value), jax.enable_x64.value)
+    check_intact(function, "fill_value", fill_value)
     if jax.export.is_symbolic_dim(fill_value):
         return jnp.asarray(fill_value)
     if not isinstance(fill_value, Array | np.ndarray | np.generic | int | float | complex) or (

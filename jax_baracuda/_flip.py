@@ -58,9 +58,8 @@ def _check_axes(axis: Any) -> tuple[int, ...] | None:
         return None
     if type(axis) is int:
         return (axis,)
-    is_sequence = isinstance(axis, tuple | list | range) or getattr(axis, "ndim", 0) == 1
     expected = "None, an integer or a sequence of integers"
-    axes = axis if is_sequence else [axis]
+    axes = axis if _arguments.is_sequence("flip", "axis", axis) else [axis]
     return tuple([_arguments.check_integer("flip", "axis", each, expected) for each in axes])
 
 

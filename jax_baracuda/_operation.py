@@ -38,6 +38,8 @@ class Operation(abc.ABC):
     target: ClassVar[str]
     # The positions of the operands that may lack the batch axes.
     shared: ClassVar[tuple[int, ...]] = ()
+    # Which of the sharding marks "reduced" and "unreduced" its first operand may pass on.
+    carries: ClassVar[tuple[str, ...]] = ()
     primitive: ClassVar[Primitive]
 
     implementation: Implementation
@@ -106,8 +108,12 @@ class Operation(abc.ABC):
 
     def __call__(self, *operands: Array) -> list[Array]:
         self._check_dtype(operands[0].dtype)
+        _sharding.check_reductions(self.function, operands, self.carries)
         batch_ndim = operands[0].ndim - self.row_ndims()[0]
         aligned = _sharding.align(self.function, operands, self.row_ndims(), batch_ndim)
+        if jax.typeof(aligned[0]).sharding.spec.unreduced:
+            results = _result_types(*map(jax.typeof, aligned), op=self)
+            return _sharding.on_each_term(self, aligned, results)
         return self.primitive.bind(*aligned, op=self)
 
     def _check_dtype(self, dtype: np.dtype) -> None:
@@ -127,7 +133,7 @@ class Operation(abc.ABC):
         return avals[0].shape[: avals[0].ndim - rows[0].ndim], rows
 
     def __init_subclass__(cls) -> None:
-        if "target" not in vars(cls):
+        if "name" not in vars(cls):
             return
         cls.primitive = primitive = Primitive(f"jax_baracuda_{cls.name}")
         primitive.multiple_results = True
@@ -136,6 +142,7 @@ class Operation(abc.ABC):
         ad.primitive_jvps[primitive] = _jvp
         ad.primitive_transposes[primitive] = _transpose
         batching.fancy_primitive_batchers[primitive] = _batch
+        vars(primitive).update(is_high=_has_terms, to_lojax=_on_terms)
         _lowering.register(primitive)
 
 
@@ -149,8 +156,19 @@ def _compiled(op: Operation, *operands: Array) -> list[Array]:
 
 
 def _evaluate(*operands: Array, op: Operation) -> list[Array]:
-    with jax.disable_jit(False):
-        return _compiled(op, *operands)
+    # On a NaN, `jit` would call this again to find where it came from, and so on without end.
+    with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
+        results = _compiled(op, *operands)
+    for kind, switch in (("nan", jax.debug_nans), ("inf", jax.debug_infs)):
+        if switch.value and any(_holds(kind, result) for result in results):
+            raise FloatingPointError(f"invalid value ({kind}) encountered in {op.function}")
+    return results
+
+
+def _holds(kind: str, x: Array) -> bool:
+    is_kind = {"nan": np.isnan, "inf": np.isinf}[kind]
+    shards = (jax.device_get(shard.data) for shard in x.addressable_shards)
+    return _dtypes.is_inexact(x.dtype) and any(is_kind(shard).any() for shard in shards)
 
 
 def _result_types(*avals: ShapedArray, op: Operation) -> list[ShapedArray]:
@@ -168,6 +186,17 @@ def _result_types(*avals: ShapedArray, op: Operation) -> list[ShapedArray]:
         sharding = _sharding.of_result(avals[0], len(batch), row.ndim, op.carried_axes())
         results.append(avals[0].update(shape, row.dtype, row.weak_type, sharding=sharding))
     return results
+
+
+def _has_terms(*avals: ShapedArray, op: Operation) -> bool:
+    """JAX 0.12 turns an unreduced array into its terms before it lowers a program."""
+    return avals[0].is_high
+
+
+def _on_terms(x: Array, *others: Array, op: Operation) -> list[Array]:
+    results = _result_types(*map(jax.typeof, (x, *others)), op=op)
+    terms = op(*jax.typeof(x).lower_val(x), *others)
+    return [aval.raise_val(term) for aval, term in zip(results, terms, strict=True)]
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], op: Operation) -> tuple[list, list]:

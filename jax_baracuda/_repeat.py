@@ -69,7 +69,7 @@ def tile(
         >>> jb.tile(jnp.array([1, 2]), 2)
         Array([1, 2, 1, 2], dtype=int32)
     """
-    is_sequence = isinstance(reps, tuple | list | range) or getattr(reps, "ndim", 0) == 1
+    is_sequence = _arguments.is_sequence("tile", "reps", reps)
     return _check_and_repeat("tile", "reps", x, reps if is_sequence else [reps], implementation)
 
 
@@ -103,6 +103,8 @@ def _repeat(
 @dataclasses.dataclass(frozen=True)
 class _Copies(LinearOperation):
     """What `Repeat` and its transpose have in common. `repeats` describes the trailing axes."""
+
+    carries = ("reduced", "unreduced")
 
     repeats: tuple[int, ...]
 

@@ -16,7 +16,7 @@ from jax.typing import ArrayLike
 
 from jax_baracuda import _arguments, _counts, _dtypes, _rows, _sharding
 from jax_baracuda._arguments import Implementation
-from jax_baracuda._cast import Cast
+from jax_baracuda._cast import Cast, cast
 from jax_baracuda._convert import convert
 from jax_baracuda._fill_value import Fill, check_fill, fill_operand
 from jax_baracuda._operation import Operation
@@ -42,12 +42,13 @@ def repeat_interleave(
     Args:
         x: An array of any dtype. Those of a whole number of bytes have native kernels.
         counts: Integers: a scalar, `[R]` or `[*B, R]`, where `R` is `x.shape[axis]` and `B` is
-            all the axes before it. Axes of length one broadcast. A negative count is an error
-            when it is concrete, and counts as zero when it is traced.
+            all the axes before it. Axes of length one broadcast, here and among the `B` of `x`. A
+            negative count is an error when it is concrete, and counts as zero when it is traced.
         axis: The axis to repeat along. `None` flattens `x` first.
         size: The result's static length along `axis`. A longer row is cut and a shorter one is
             padded. It defaults to the largest total, so traced `counts` require it.
         fill_value: The scalar that pads a short row, where `jnp.repeat` repeats the last element.
+            It may be traced, and has the derivative of the padding.
         implementation: `"native"`, `"xla"` or `None`, as in `flip`.
 
     Returns:
@@ -98,11 +99,34 @@ def _repeat_interleave(
             (copies,) = repeat(lax.expand_dims(data, [runs + 1]))
             return copies.reshape(*data.shape[:runs], size, *data.shape[runs + 1 :])
         _arguments.check_row_length(_NAME, data, runs)
-        operand = _counts.broadcast(counts, data.shape[: runs + 1])
+        _sharding.check_reductions(_NAME, [data, counts], Decode.carries)
+        rows = jnp.broadcast_shapes(data.shape[:runs], counts.shape[:-1])
+        operands = (
+            _counts.broadcast(counts, (*rows, data.shape[runs])),
+            fill_operand(fill, data.dtype),
+        )
         decode = Decode(implementation, features, size)
-        return decode(data, operand, fill_operand(fill, data.dtype))[0]
+        if rows != data.shape[:runs]:
+            return _decode_shared(decode, data, *operands)
+        return decode(data, *operands)[0]
 
     return _dtypes.through_key_data(expand, x)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _decode_shared(decode: "Decode", x: Array, counts: Array, fill: Array) -> Array:
+    """Decodes an `x` that has one row for several rows of `counts`."""
+    return decode(jnp.broadcast_to(x, counts.shape + x.shape[counts.ndim :]), counts, fill)[0]
+
+
+@_decode_shared.defjvp
+def _shared_jvp(decode: "Decode", primals: tuple, tangents: tuple) -> tuple[Array, Any]:
+    result = _decode_shared(decode, *primals)
+    if not _dtypes.is_inexact(result.dtype):
+        return result, np.zeros(result.shape, jax.dtypes.float0)
+    # In the transpose, the rows are then added before the one rounding.
+    x_dot, fill_dot = (cast(tangents[i], _dtypes.accumulator(result.dtype)) for i in (0, 2))
+    return result, cast(_decode_shared.fun(decode, x_dot, primals[1], fill_dot), result.dtype)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,6 +159,8 @@ class Decode(_Segments):
     name = _NAME
     target = "jax_baracuda_repeat_interleave_v1"
     shared = (1, 2)
+    # Each device would add its own padding to an unreduced result.
+    carries = ("reduced",)
 
     size: int
 
@@ -161,7 +187,7 @@ class Decode(_Segments):
             marker = Decode("xla", 0, self.size)
             (padding,) = marker(jnp.zeros_like(counts, bool), counts, jnp.ones((), bool))
             padding = lax.expand_dims(padding, range(axis + 1 - padding.ndim))
-            wide = cotangent.astype(_dtypes.accumulator(cotangent.dtype))
+            wide = _sharding.summed(cotangent.astype(_dtypes.accumulator(cotangent.dtype)))
             terms = jnp.where(_rows.expand(padding, wide.ndim), wide, 0)
             total = terms.sum(tuple(range(fill.aval.ndim, wide.ndim)), dtype=wide.dtype)
             (fill_bar,) = Cast("xla", cotangent.dtype, saturate=False)(total)
@@ -184,6 +210,7 @@ class SumSegments(_Segments):
     name = "repeat_interleave_grad"
     target = "jax_baracuda_repeat_interleave_grad_v1"
     shared = (1,)
+    carries = ("reduced", "unreduced")
 
     def xla(self, *operands: Array) -> list[Array]:
         x, counts = operands

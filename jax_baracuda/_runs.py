@@ -1,10 +1,34 @@
 """`Runs`: the result of a run-length encoding."""
 
 import dataclasses
+import dis
+import functools
+import sys
+import types
 from collections.abc import Iterator
+from typing import NoReturn
 
 import jax
 from jax import Array
+
+from jax_baracuda._arguments import describe
+
+_BY_NAME = "Read the fields by name: values, counts, num_runs, index and inverse."
+
+
+@functools.lru_cache(maxsize=256)
+def _number_of_targets(code: types.CodeType, offset: int) -> int | None:
+    """How many names the instruction at `offset` unpacks into, if that is what it does."""
+    found = next((each for each in dis.get_instructions(code) if each.offset == offset), None)
+    return found.argval if found and found.opname == "UNPACK_SEQUENCE" else None
+
+
+def _check_unpacking(caller: types.FrameType) -> None:
+    """Python's own error for the wrong number of names cannot be caught, and names no field."""
+    if (count := _number_of_targets(caller.f_code, caller.f_lasti)) not in (None, 3):
+        raise ValueError(
+            f"Runs unpacks as `values, counts, num_runs`, and not into {count}. {_BY_NAME}"
+        )
 
 
 @jax.tree_util.register_dataclass
@@ -55,10 +79,13 @@ class Runs:
         if self.index is not None or self.inverse is not None:
             raise TypeError(
                 "Runs cannot be unpacked after return_index or return_inverse, because jnp.unique "
-                "orders its results differently. Read the fields by name: values, counts, "
-                "num_runs, index and inverse."
+                f"orders its results differently. {_BY_NAME}"
             )
+        _check_unpacking(sys._getframe(1))
         return iter((self.values, self.counts, self.num_runs))
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise TypeError(f"Runs cannot be indexed, here by {describe(key)}. {_BY_NAME}")
 
 
 # Exported programs store this name and the fields' order. A new field goes last, with a default.

@@ -1,6 +1,6 @@
 """What explicit sharding and `shard_map` require of an operation's operand and result types."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,8 +11,54 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 def spec_of(aval: ShapedArray) -> tuple[Any, ...]:
     """The explicit mesh axes over which each axis is sharded, or None where it is whole."""
-    spec = tuple(aval.sharding.spec)
+    spec = tuple(aval.sharding.spec.partitions)
     return spec + (None,) * (aval.ndim - len(spec))
+
+
+def reductions(aval: ShapedArray) -> dict[str, frozenset]:
+    """The mesh axes over which an array is "reduced" and "unreduced", if there are any."""
+    marks = aval.sharding.spec, aval.manual_axis_type
+    axes = {
+        kind: getattr(marks[0], kind) | getattr(marks[1], kind) for kind in ("reduced", "unreduced")
+    }
+    return {kind: names for kind, names in axes.items() if names}
+
+
+def on_each_term(
+    function: Callable[..., list[Array]], operands: Sequence[Array], results: Sequence[ShapedArray]
+) -> list[Array]:
+    """Applies a linear function to each device's term of an unreduced first operand.
+
+    The partitioner would add the terms up first, or take each for the sum.
+    """
+    mapped = jax.shard_map(
+        function,
+        mesh=results[0].sharding.mesh,
+        in_specs=tuple(jax.typeof(each).sharding.spec for each in operands),
+        out_specs=[each.sharding.spec for each in results],
+    )
+    with jax.disable_jit(False):
+        return jax.jit(mapped, inline=True)(*operands)
+
+
+def check_reductions(name: str, operands: Sequence[Array], carried: Sequence[str]) -> None:
+    """Refuses an operand that is reduced or unreduced, except for the first's `carried` kinds."""
+    for i, aval in enumerate(map(jax.typeof, operands)):
+        for kind, axes in reductions(aval).items():
+            if i > 0 or kind not in carried:
+                raise ValueError(
+                    f"{name}: the operand {aval} is {kind} over {sorted(axes)}, which the "
+                    f"operation cannot keep. Use jax.sharding.reshard with no `{kind}` axes, or "
+                    "inside shard_map, jax.lax.psum or jax.lax.pcast."
+                )
+
+
+def summed(x: Array) -> Array:
+    """`x` with the sum done that an unreduced sharding has put off."""
+    sharding = jax.typeof(x).sharding
+    if not sharding.spec.unreduced:
+        return x
+    return jax.sharding.reshard(x, sharding.update(spec=PartitionSpec(*sharding.spec.partitions)))
 
 
 def align(
@@ -46,7 +92,7 @@ def align(
     aligned = []
     for operand, aval, spec, batch in zip(operands, avals, specs, batches, strict=True):
         if batch and batch != common:
-            wanted = PartitionSpec(*common, *spec[batch_ndim:])
+            wanted = aval.sharding.spec.update(partitions=(*common, *spec[batch_ndim:]))
             operand = jax.sharding.reshard(operand, NamedSharding(mesh, wanted))
         missing = varying - aval.manual_axis_type.varying
         if missing:
@@ -75,4 +121,6 @@ def of_result(
     """The sharding of a result: the first operand's along the batch and the `carried` axes."""
     spec = spec_of(first)
     row = [spec[axis] if axis in carried else None for axis in range(-row_ndim, 0)]
-    return first.sharding.update(spec=PartitionSpec(*spec[:batch_ndim], *row))
+    return first.sharding.update(
+        spec=first.sharding.spec.update(partitions=(*spec[:batch_ndim], *row))
+    )

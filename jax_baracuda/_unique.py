@@ -34,14 +34,16 @@ def unique(
 
     The values come in ascending order with NaN last, complex numbers by real and then imaginary
     part. `values` holds each one's first occurrence, bit for bit, and has its derivative. `index`
-    and `inverse` refer to the row's original order.
+    and `inverse` refer to the row's original order. `counts` has an entry for each value that
+    occurs, so unlike the result of `jnp.bincount` it is not indexed by value.
 
     Args:
         x: An array of at least one axis. The last is the row.
         size: The static number of slots for each row, by default the row's length. A row with
             more distinct values keeps the smallest `size`.
         where: A boolean mask that broadcasts to `x`. Masked elements are left out.
-        fill_value: The scalar in the unused slots of `values`.
+        fill_value: The scalar in the unused slots of `values`. It may be traced, and has the
+            derivative of those slots.
         equal_nan: Counts all NaNs as one value. Otherwise each is a value of its own.
         return_index: Also finds each value's first occurrence.
         return_inverse: Also finds each element's slot.

@@ -13,12 +13,13 @@ from jax.core import ShapedArray
 from jax.interpreters import ad
 from jax.typing import ArrayLike
 
-from jax_baracuda import _arguments, _dtypes, _rows
+from jax_baracuda import _arguments, _dtypes, _rows, _sharding
 from jax_baracuda._arguments import Implementation
 from jax_baracuda._fill_value import Fill, check_fill, fill_operand
 from jax_baracuda._keys import to_keys
 from jax_baracuda._operation import Operation, zero_tangent
 from jax_baracuda._runs import Runs
+from jax_baracuda._take import Take
 
 
 def unique_consecutive(
@@ -44,7 +45,8 @@ def unique_consecutive(
             more runs keeps the first `size`; compare `num_runs` with `size` to find out.
         where: A boolean mask that broadcasts to `x`. A masked element belongs to no run, and
             ends the run before it.
-        fill_value: The scalar in the unused slots of `values`.
+        fill_value: The scalar in the unused slots of `values`. It may be traced, and has the
+            derivative of those slots.
         equal_nan: Lets neighbouring NaNs form one run. Otherwise each is a run of its own.
         return_index: Also finds where each run starts.
         return_inverse: Also finds each element's slot.
@@ -64,15 +66,14 @@ def unique_consecutive(
 
 
 def find_runs(encoder: type["Encode"], x: Any, where: Any, fill_value: Any, options: tuple) -> Runs:
-    """Checks the arguments and runs `encoder`. The usual call enters no further Python function."""
+    """Checks the arguments and runs `encoder`."""
     try:
         program = _program(encoder, *options)
     except TypeError:  # An option is wrong, or cannot be a key as it is.
         program = None
     if program is None:
         program = _program(encoder, *_check_options(encoder.name, *options))
-    if type(x) not in _arguments.array_types:
-        x = _arguments.check_array(encoder.name, "x", x)
+    x = _arguments.check_array(encoder.name, "x", x)
     if where is None and type(fill_value) is int and fill_value == 0:
         return Runs(*program(x))
     if where is not None:
@@ -103,6 +104,7 @@ def _program(encoder: type["Encode"], *options: Any) -> Callable[..., tuple]:
         raise TypeError("An object that stands for an integer may stand for another later.")
 
     def encode(x: Array, where: Array | None = None, fill: Fill = None) -> tuple:
+        _sharding.check_reductions(encoder.name, [x] if where is None else [x, where], ())
         where = _check_rows(encoder.name, x, where)
         masks = [] if where is None else [where]
         slots = x.shape[-1] if size is None else size
@@ -181,7 +183,7 @@ class Encode(Operation):
         results = dataclasses.replace(self, index=True)(*primals)
         index = results[3] if self.index else results.pop(3)
         x_dot, fill_dot = ad.instantiate_zeros(tangents[0]), tangents[1]
-        values_dot = _rows.take_or_fill(x_dot, index, jnp.zeros((), x_dot.dtype))
+        (values_dot,) = Take("xla", caller=self.function)(x_dot, index)
         if not isinstance(fill_dot, ad.Zero):
             # The transpose adds up the padding, which would stall in a narrow float.
             wide = _dtypes.accumulator(x_dot.dtype)

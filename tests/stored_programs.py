@@ -1,7 +1,8 @@
 """The exported programs in `stored_programs/`, one for each FFI target, and what they must return.
 
 They stand for what users have stored, so they are never made again. For a new target, add an entry
-to `PROGRAMS` and run this file with the oldest supported JAX and a build that has CUDA kernels:
+to `PROGRAMS`, write its call out in `test_released_targets.py`, and run this file with the oldest
+supported JAX and a build that has CUDA kernels:
 
     python tests/stored_programs.py
 """

@@ -1,14 +1,18 @@
 """The public names, their signatures and examples, and `Runs`."""
 
+import ctypes
 import dataclasses
 import doctest
 import inspect
 import re
+import tomllib
+import types
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import pytest
+from packaging.requirements import Requirement
 
 import jax_baracuda as jb
 
@@ -93,3 +97,39 @@ def test_runs_are_an_immutable_pytree():
     assert (lists.counts, lists.index, lists.inverse) == ([2, 1, 0], None, [0, 0, 1])
     with pytest.raises(dataclasses.FrozenInstanceError):
         runs.values = None
+
+
+def test_headers_that_xla_no_longer_takes_are_refused_with_a_remedy():
+    """The handler tells XLA's query that it was built for version 0.0 of the interface."""
+    words = ctypes.POINTER(ctypes.c_void_p)
+
+    @ctypes.CFUNCTYPE(ctypes.c_void_p, words)
+    def handler(call_frame):
+        extension = ctypes.cast(call_frame[1], words)
+        metadata = ctypes.cast(extension[3], ctypes.POINTER(ctypes.c_int))
+        metadata[6] = metadata[7] = 0
+
+    ancient = types.SimpleNamespace(
+        handlers=lambda: {"": jax.ffi.pycapsule(handler)}, jaxlib_version="0.4.1"
+    )
+    with pytest.raises(
+        ImportError, match=r"jaxlib 0\.4\.1, which are too old.*--no-build-isolation"
+    ):
+        jb._extensions._check_not_too_old(ancient)
+
+
+@pytest.mark.parametrize(
+    ("python", "oldest"),
+    [("3.11", "0.10.2"), ("3.14", "0.10.2"), ("3.15", "0.11.1"), ("3.19", None)],
+)
+def test_build_asks_for_one_jaxlib_that_the_python_has(python, oldest):
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
+    (wanted,) = [
+        each.specifier
+        for each in map(Requirement, project["build-system"]["requires"])
+        if each.name == "jaxlib"
+        and (not each.marker or each.marker.evaluate({"python_version": python}))
+    ]
+    assert list(wanted.filter(["0.10.2", "0.11.1", "1.7"])) == (
+        [oldest] if oldest else ["0.11.1", "1.7"]
+    )

@@ -213,3 +213,56 @@ def test_option_is_refused_though_an_equal_one_was_accepted(function):
         function(INTS, **{name: right})
         with pytest.raises(TypeError, match=f"`{name}`"):
             function(INTS, **{name: wrong})
+
+
+def deleted(*values):
+    array = jnp.array(*values)
+    array.delete()
+    return array
+
+
+NOT_VALUES = {
+    "a Ref": lambda value: jax.new_ref(jnp.array(value)),
+    "holds no values": lambda value: jax.ShapeDtypeStruct(np.shape(value), np.asarray(value).dtype),
+    "deleted": deleted,
+    "masked": np.ma.masked_array,
+}
+
+
+@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.parametrize("kind", NOT_VALUES)
+@pytest.mark.parametrize(
+    ("function", "name", "value"),
+    [
+        *((function, "x", np.ones((2, 3), np.float32)) for function in VALID),
+        (jb.flip, "axis", np.int32(0)),
+        (jb.flip, "axis", np.int32([0])),
+        (jb.tile, "reps", np.int32([2])),
+        (jb.repeat_interleave, "counts", np.int32([2])),
+        (jb.repeat_interleave, "axis", np.int32(0)),
+        (jb.unique, "size", np.int32(2)),
+        (jb.unique, "where", np.ones(3, bool)),
+        (jb.unique, "fill_value", np.float32(2)),
+    ],
+)
+def test_array_without_plain_values_is_refused_by_name(function, name, value, kind):
+    arguments = {"x": np.ones((2, 3), np.float32), **VALID[function], name: NOT_VALUES[kind](value)}
+    with pytest.raises(TypeError, match=f"^{function.__name__}: `{name}` is .*{kind}"):
+        function(**arguments)
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_counts_that_fit_an_axis_get_it_offered():
+    with pytest.raises(ValueError, match=r"shape \(6,\).* pass axis=0\.$"):
+        jb.repeat_interleave(np.ones((3, 2), np.float32), [1, 2, 1], size=4)
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_runs_taken_for_a_pair_or_a_sequence_name_their_fields():
+    runs = jb.unique(np.int32([2, 1, 2]))
+    with pytest.raises(ValueError, match="`values, counts, num_runs`, and not into 2"):
+        _values, _counts = runs
+    with pytest.raises(TypeError, match="values, counts, num_runs, index and inverse"):
+        runs[0]
+    values, *rest = runs
+    assert (values.tolist(), len(rest), len(tuple(runs))) == ([1, 2, 0], 2, 3)

@@ -48,7 +48,12 @@ def test_every_target_has_a_stored_program():
 @pytest.mark.parametrize("target", stored_programs.PROGRAMS)
 def test_stored_program_still_runs(target):
     _, arguments, expected = stored_programs.PROGRAMS[target]
-    exported = jax.export.deserialize(bytearray(stored_programs.path_of(target).read_bytes()))
+    try:
+        exported = jax.export.deserialize(bytearray(stored_programs.path_of(target).read_bytes()))
+    except ValueError as error:
+        if "backward-compatibility window" not in str(error):
+            raise
+        pytest.skip("this JAX no longer reads the file; test_released_targets.py holds its call")
     name = target.removeprefix("jax_baracuda_").rpartition("_v")[0]
     assert_trees_same(run(exported.call, *arguments, calls=[name]), expected())
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
-from programs import Cases, if_native, pull_back, run
+from programs import Cases, assert_trees_same, if_native, pull_back, run
 from samples import (
     INTEGERS,
     SUMMANDS,
@@ -151,7 +151,7 @@ def test_deleted_counts_are_refused_though_they_were_read():
     x, counts = np.arange(3, dtype=np.int32), jnp.array([2, 2, 2])
     assert_same(jb.repeat_interleave(x, counts), x.repeat(2))
     counts.delete()
-    with pytest.raises(RuntimeError, match="deleted"):
+    with pytest.raises(TypeError, match=r"`counts` is .* deleted"):
         jb.repeat_interleave(x, counts)
 
 
@@ -221,3 +221,28 @@ def test_gradient_of_the_padding_goes_to_fill_value(implementation, counts):
     fill_bar, x_bar = run(jax.grad(loss, (0, 1)), np.float32(1), x, calls=calls)
     assert fill_bar == jnp.bfloat16(2 * 500 * 3).item()
     assert_same(x_bar, np.broadcast_to(np.array(counts, x.dtype)[..., None], x.shape))
+
+
+def test_rows_of_counts_may_share_one_row_of_x(implementation):
+    x, counts = np.arange(3, dtype=np.int32)[None], np.int32([[2, 0, 1], [1, 1, 1]])
+    wide, many = small_integers((2, 1, 3, 2), np.float32), random_counts((1, 4, 3))
+    with Cases(implementation, "repeat_interleave") as cases:
+        cases.add(
+            np.int32([[0, 0, 2, 0], [0, 1, 2, 0]]), jb.repeat_interleave, x, counts, -1, size=4
+        )
+        cases.add(np.tile(x.repeat(2, 1), (2, 1)), jb.repeat_interleave, x, [[2] * 3] * 2, 1)
+        expected = reference.decode(wide.repeat(4, 1), many.repeat(2, 0), 2, 7, 5)
+        cases.add(expected, jb.repeat_interleave, wide, many, 2, size=7, fill_value=5)
+
+
+def test_gradient_of_a_shared_row_is_rounded_once(implementation):
+    """Each row's sum, 257, would round to 256. The three add up to 771, which rounds to 772."""
+
+    def total(x, fill):
+        counts = np.full((3, 1), 257, np.int32)
+        options = {"size": 258, "fill_value": fill, "implementation": implementation}
+        return jb.repeat_interleave(x, counts, 1, **options).astype(np.float32).sum()
+
+    x, fill = np.ones((1, 1), jnp.bfloat16), jnp.bfloat16(0)
+    assert_trees_same(jax.jit(jax.grad(total, (0, 1)))(x, fill), [772 * x, jnp.bfloat16(3)])
+    assert jax.jvp(total, (x, fill), (x, fill))[1] == 771
