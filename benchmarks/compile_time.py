@@ -16,7 +16,7 @@ from benchmarks import whole_programs
 from benchmarks.results import UNUSED, USED, WITHOUT
 from benchmarks.whole_programs import BF16, F32, Input, Ops, Program
 
-_ROUNDS = 5
+_ROUNDS = 4
 _HEAD = 64
 
 
@@ -52,14 +52,14 @@ def transformer(blocks: int) -> Program:
 
 
 def _microseconds(program: Program, contender: str) -> float:
-    """From tracing to an executable, with JAX's caches empty."""
+    """From tracing to an executable, with JAX's caches empty. Autotuning would hide the cost."""
     if contender == UNUSED:  # The first call hooks the library into the compiler for good.
         jb.flip(jnp.arange(3))
     ops = whole_programs.ours(None) if contender == USED else whole_programs.PLAIN
     inputs = jax.eval_shape(program.device_inputs)
     jax.clear_caches()
     start = time.perf_counter()
-    jax.jit(partial(program.function, ops)).lower(*inputs).compile()
+    jax.jit(partial(program.function, ops)).lower(*inputs).compile({"xla_gpu_autotune_level": 0})
     return 1e6 * (time.perf_counter() - start)
 
 

@@ -46,7 +46,7 @@ def gradient_through(function: Callable) -> Callable:
 
 
 def negative(photo: jax.Array) -> jax.Array:
-    """With neighbours, the same calls fuse into one pass of XLA's."""
+    """With neighbours, the same calls fuse with them where XLA can."""
     return 255 - wallpaper(mirror(to_bfloat16(photo)))
 
 

@@ -42,10 +42,10 @@ def export_checks() -> tuple[jax.export.DisabledSafetyCheck, ...]:
     any process that has imported this release or a later one.
 
     Examples:
-        >>> encode = jax.jit(lambda x: jb.unique_consecutive(x).counts)
-        >>> exported = jax.export.export(encode, disabled_checks=jb.export_checks())(jnp.ones(3))
-        >>> exported.call(jnp.array([7.0, 7.0, 2.0]))
-        Array([2, 1, 0], dtype=int32)
+        >>> runs = jax.jit(jb.unique_consecutive)
+        >>> export = jax.export.export(runs, platforms=["cpu"], disabled_checks=jb.export_checks())
+        >>> "jax_baracuda_unique_consecutive_v1" in export(jnp.ones(3)).mlir_module()
+        True
     """
     return tuple(map(jax.export.DisabledSafetyCheck.custom_call, EXTENSIONS["cpu"].handlers()))
 

@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 
 from jax_baracuda import _arguments, _dtypes, _rows, _sharding
 from jax_baracuda._arguments import Implementation
+from jax_baracuda._cast import Cast
 from jax_baracuda._fill_value import Fill, check_fill, fill_operand
 from jax_baracuda._keys import to_keys
 from jax_baracuda._operation import Operation, zero_tangent
@@ -187,7 +188,7 @@ class Encode(Operation):
         if not isinstance(fill_dot, ad.Zero):
             # The transpose adds up the padding, which would stall in a narrow float.
             wide = _dtypes.accumulator(x_dot.dtype)
-            padding = _rows.expand(fill_dot.astype(wide), index.ndim)
+            padding = _rows.expand(Cast("xla", wide, saturate=False)(fill_dot)[0], index.ndim)
             values_dot = jnp.where(index < x_dot.shape[-1], values_dot.astype(wide), padding)
             values_dot = values_dot.astype(x_dot.dtype)
         return results, [values_dot, *map(zero_tangent, results[1:])]

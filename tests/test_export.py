@@ -140,7 +140,7 @@ def test_script_that_names_the_first_eight_targets_still_exports(example):
     assert set(checks) <= set(jb.export_checks())
     operands = example.operands(3)
     function = jax.jit(functools.partial(example, implementation=None))
-    exported = jax.export.export(function, disabled_checks=checks)(*operands)
+    exported = jax.export.export(function, platforms=["cpu"], disabled_checks=checks)(*operands)
     assert_trees_same(exported.call(*operands), example.expected(*operands))
 
 
