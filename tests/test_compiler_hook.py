@@ -29,8 +29,9 @@ def start(source, *args):
     [
         ("del jax.extend.xla.register_hlo_module_transformation", "could not hook into"),
         ("jb._fusion.hlo.Module = None", "could not put its kernels into"),
+        ("jb._fusion.expression._MOVES.clear()", "could not read its own"),
     ],
-    ids=["missing", "failing"],
+    ids=["missing", "failing", "unknown primitive"],
 )
 def test_without_the_hook_there_is_one_warning_and_the_same_result(platform, fault, message):
     source = f"""

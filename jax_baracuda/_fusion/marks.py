@@ -33,8 +33,11 @@ def marked(
     with _lock:
         if not _hook_into(platform):
             return form
-    traced = jax.make_jaxpr(form)(operand)
-    function = expression.of_form(traced)
+    try:
+        function = expression.of_form(jax.make_jaxpr(form)(operand))
+    except KeyError as error:  # A later JAX may trace a form to other primitives.
+        _warn_once("could not read its own XLA form", error)
+        return form
     mark = f"{_prefix(platform)} {name} {function.digest}"
     _permits.setdefault(mark, (function, fit))
 
