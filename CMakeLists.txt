@@ -40,8 +40,8 @@ set(standard_headers <algorithm> <array> <atomic> <cmath> <functional> <memory> 
                      <thread> <variant> <vector>)
 
 # The planners and the reading of XLA's call frames, which all the extensions share.
-file(GLOB core_sources CONFIGURE_DEPENDS ffi/core/*.cc)
-add_library(planner STATIC ${core_sources} ffi/xla/handlers.cc)
+file(GLOB plan_sources CONFIGURE_DEPENDS ffi/base/*.cc ffi/ops/*/*.cc ffi/ops/*/tuning/*.cc)
+add_library(planner STATIC ${plan_sources} ffi/xla/handlers.cc)
 target_precompile_headers(planner PRIVATE ${standard_headers})
 target_include_directories(planner PUBLIC ffi)
 target_include_directories(planner SYSTEM PUBLIC "${JAXLIB_DIR}/include")
@@ -55,7 +55,7 @@ function(add_extension name)
   install(TARGETS ${name} LIBRARY DESTINATION jax_baracuda)
 endfunction()
 
-file(GLOB cpu_sources CONFIGURE_DEPENDS ffi/cpu/*.cc)
+file(GLOB cpu_sources CONFIGURE_DEPENDS ffi/cpu/*.cc ffi/ops/*/cpu/*.cc)
 add_extension(_cpu ffi/xla/cpu_module.cc ${cpu_sources})
 target_precompile_headers(_cpu PRIVATE ${standard_headers})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -66,7 +66,7 @@ endif()
 
 include(ffi/cuda/toolchain.cmake)
 if(CMAKE_CUDA_COMPILER_LOADED)
-  file(GLOB cuda_sources CONFIGURE_DEPENDS ffi/cuda/*.cu)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS ffi/ops/*/cuda/*.cu)
   add_library(cuda_kernels STATIC ${cuda_sources})
   target_include_directories(cuda_kernels PUBLIC ffi)
   target_include_directories(cuda_kernels SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})

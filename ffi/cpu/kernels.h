@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "core/targets.h"
 #include "cpu/threads.h"
+#include "xla/targets.h"
 
 namespace baracuda::cpu {
 

@@ -5,7 +5,7 @@
 
 #include "cpu/short_rows.h"
 
-#include "core/ordinals.h"
+#include "ops/sort/ordinals.h"
 
 namespace baracuda::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/encode.h"
 #include "cpu/threads.h"
+#include "ops/encode/encode.h"
 
 namespace baracuda::cpu {
 

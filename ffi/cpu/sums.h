@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "core/convert.h"
+#include "base/convert.h"
 #include "cpu/widen.h"
 
 namespace baracuda::cpu {

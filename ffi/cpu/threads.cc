@@ -5,7 +5,7 @@
 #include <memory>
 #include <thread>
 
-#include "core/portable.h"
+#include "base/portable.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>

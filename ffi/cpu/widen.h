@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "core/narrow_float.h"
+#include "base/narrow_float.h"
 
 #ifdef __F16C__
 #include <immintrin.h>

@@ -4,7 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "core/targets.h"
+#include "xla/targets.h"
 
 namespace baracuda::cuda {
 

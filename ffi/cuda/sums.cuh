@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "core/convert.h"
+#include "base/convert.h"
 #include "cuda/vectors.cuh"
 
 namespace baracuda::cuda {

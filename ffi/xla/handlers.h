@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "core/targets.h"
 #include "xla/ffi/api/ffi.h"
+#include "xla/targets.h"
 
 namespace baracuda {
 

@@ -1,0 +1,136 @@
+// A native call as the planners see it, and the checks that they share.
+
+#pragma once
+
+#include <span>
+#include <sstream>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "base/dtype.h"
+
+namespace baracuda {
+
+using Shape = std::span<const int64_t>;
+
+// Positions in a row, and the number of blocks in a launch, are int32.
+inline constexpr int64_t kMaxInt32 = 0x7fffffff;
+
+int64_t product(Shape shape);
+
+// A dense, row-major array. `data` is null in a call that is planned and not run.
+struct Array {
+  DType dtype;
+  Shape shape;
+  std::byte* data;
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  int64_t size() const { return product(shape); }
+  int64_t bytes() const { return size() * width_of(dtype); }
+};
+
+std::ostream& operator<<(std::ostream& out, const Array& array);
+
+enum class Platform : uint8_t { kCpu, kCuda };
+
+// A boolean, an integer or a list of integers.
+using Attribute = std::variant<int64_t, std::span<const int64_t>>;
+
+// It borrows its shapes, names and lists, since copying them would cost as much as a small kernel.
+struct Call {
+  Platform platform = Platform::kCpu;
+  // Lets tests reach the 64-bit index with small arrays.
+  bool force_wide_index = false;
+  std::vector<Array> operands;
+  std::vector<Array> results;
+  std::vector<std::pair<std::string_view, Attribute>> attributes;
+
+  bool on_cuda() const { return platform == Platform::kCuda; }
+  // A single value counts as a list of one, and the other way round.
+  std::span<const int64_t> integers(std::string_view name) const;
+  int64_t integer(std::string_view name) const;
+
+  // Checks the numbers of arrays, and that each array is aligned for its dtype.
+  void expect_arrays(size_t num_operands, size_t num_results) const;
+  // Whether an offset into one of the arrays, in bytes, may need more than 32 bits.
+  bool needs_wide_index() const;
+};
+
+// What `explain` reports of a plan.
+struct Summary {
+  std::string_view kernel;
+  std::vector<int64_t> shape;
+  int vector_bytes = kVectorBytes;
+  int64_t workspace_bytes = 0;
+  // Empty if nothing is added.
+  std::string_view accumulator = {};
+  bool bit_exact = true;
+
+  void set_accumulator(DType dtype) {
+    accumulator = name_of(accumulator_of(dtype));
+    bit_exact = is_integer(dtype);
+  }
+};
+
+template <class Plan>
+struct Planned {
+  Plan plan;
+  Summary summary;
+};
+
+// The handler turns the exception into an FFI error.
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... message) {
+  std::ostringstream out;
+  (out << ... << message);
+  throw std::invalid_argument(out.str());
+}
+
+template <class... Parts>
+void require(bool condition, const Parts&... message) {
+  if (!condition) refuse(message...);
+}
+
+// Requires `array` to have `dtype`, and the shape `batch` followed by `row`.
+void expect_type(std::string_view name, const Array& array, DType dtype, Shape batch,
+                 std::initializer_list<int64_t> row = {});
+
+// Hands out the workspace from the front.
+class Workspace {
+ public:
+  explicit Workspace(const Array& array);
+
+  int64_t size() const { return size_; }
+
+  template <class T>
+  T* take(int64_t bytes) {
+    require(bytes <= size_ - used_, "the workspace must hold at least ", used_ + bytes,
+            " bytes, got ", size_);
+    std::byte* taken = data_ ? data_ + used_ : nullptr;
+    used_ = least(round_up(used_ + bytes, 8), size_);
+    return reinterpret_cast<T*>(taken);
+  }
+
+ private:
+  std::byte* data_;
+  int64_t size_;
+  int64_t used_ = 0;
+};
+
+// Returns a number of tiles or blocks, which has to fit in a launch.
+uint32_t check_block_count(int64_t count);
+
+// A scalar for all rows, or one for each.
+struct Fill {
+  const std::byte* data;
+  int width;
+  int row_stride;
+
+  static Fill check(const Array& fill, DType dtype, Shape batch);
+
+  JB_INLINE const std::byte* of_row(int64_t row) const { return data + row * row_stride; }
+};
+
+}  // namespace baracuda

@@ -1,0 +1,152 @@
+// Divides the work of repeat_interleave and of its gradient evenly, whatever the counts are.
+//
+// A *compact* row of `runs` slices expands to `size` slots. The counts are cut into *chunks*, and
+// each chunk's slots into *pieces*. A block takes one piece, so neither a long run nor a long
+// stretch of zero counts can overload it.
+//
+// How many pieces a chunk has depends on the counts, but the blocks are launched without them. So
+// a chunk gets one block, or *step*, and one more for each multiple of the piece's length that its
+// slots pass. That is enough, leaves at most one idle, and adds up to a number that the shapes
+// give. To find its chunk, a block searches a table of where each starts. Rows whose counts fit in
+// one chunk need no table, and short ones share a block.
+
+#pragma once
+
+#include "base/call.h"
+
+namespace baracuda {
+
+// The CUDA blocks of both operations, and what one can hold.
+inline constexpr int kShareThreads = 128;
+inline constexpr int kMaxChunkRuns = 4096;
+inline constexpr int kMaxPieceSlots = 32 * 1024;
+inline constexpr int kMaxShareRows = 512;
+// One long run makes the counts seem larger than most are, and shorter chunks would then be many.
+inline constexpr int64_t kMinCudaChunkRuns = 896;
+// What a CPU task takes at most.
+inline constexpr int64_t kCpuChunkRuns = 16 * 1024;
+inline constexpr int64_t kCpuPieceBytes = 256 * 1024;
+
+// The counts, of any integer dtype.
+struct Counts {
+  const std::byte* data;
+  int width;
+  bool is_signed;
+  // Whether one row of counts serves the whole batch.
+  bool shared;
+
+  // Limits a count to the range from 0 to `size`.
+  template <class Unsigned>
+  JB_INLINE uint32_t clamp(Unsigned count, uint32_t size) const {
+    using Wide = std::conditional_t<sizeof(Unsigned) == 8, uint64_t, uint32_t>;
+    if (is_signed && static_cast<std::make_signed_t<Unsigned>>(count) < 0) return 0;
+    return static_cast<uint32_t>(least<Wide>(count, size));
+  }
+};
+
+// A chunk of a row's counts, and the slots from its start to the next one's. The last includes the
+// padding.
+struct Chunk {
+  int number;
+  int start, end;
+};
+
+// What one block does. With several rows, it has all of their runs and slots.
+struct Share {
+  int64_t row;
+  int rows;
+  int first_run;
+  int runs;  // In each row.
+  Chunk chunk;
+  // Numbers the boundary to the chunk's next step, if there is one, within the row.
+  int piece;
+  // The block's slots in each row. They may be none.
+  int begin, end;
+
+  JB_INLINE int slices() const { return rows * runs; }
+  JB_INLINE int slots() const { return rows * (end - begin); }
+  // Whether several other blocks read the same counts.
+  JB_INLINE bool has_large_chunk() const { return (chunk.end - chunk.start) / 4 > end - begin; }
+  JB_INLINE bool is_idle() const { return begin == end && begin > chunk.start; }
+};
+
+struct Partition {
+  int64_t rows;
+  int runs, size;
+  Counts counts;
+
+  int rows_per_block;
+  int chunk_runs, num_chunks;
+  int piece_slots, num_pieces;
+  Divider by_runs, by_piece_slots;
+  // Blocks for each row, or for each group of rows.
+  Divider num_steps;
+  // Whether one block takes all the steps of a row in turn, and needs no table.
+  bool walks_rows;
+  int64_t num_shares;
+  // [table_rows(), num_chunks], if there are several chunks.
+  int32_t* chunk_table;
+
+  JB_INLINE int64_t table_rows() const {
+    return num_chunks == 1 || walks_rows ? 0 : counts.shared ? 1 : rows;
+  }
+  JB_INLINE int64_t first_count(int64_t row) const { return counts.shared ? 0 : row * runs; }
+  JB_INLINE int32_t* table_of(int64_t row) const {
+    return chunk_table + (counts.shared ? 0 : row * num_chunks);
+  }
+
+  // The end of a row belongs to the last piece.
+  JB_INLINE int piece_of(int slot) const {
+    return least<int>(by_piece_slots.divide(slot), num_pieces - 1);
+  }
+
+  // The first step of a chunk. A step belongs to the last chunk whose first step is not after it.
+  JB_INLINE uint32_t first_step(int chunk, int start) const { return chunk + piece_of(start); }
+
+  JB_INLINE Chunk chunk(const int32_t* starts, int number) const {
+    return {number, number > 0 ? starts[number] : 0,
+            number + 1 < num_chunks ? starts[number + 1] : size};
+  }
+
+  JB_INLINE Share share(int64_t row, uint32_t step, Chunk chunk) const {
+    Share share;
+    share.row = row;
+    share.rows = static_cast<int>(least<int64_t>(rows_per_block, rows - row));
+    share.first_run = chunk.number * chunk_runs;
+    share.runs = least(chunk_runs, runs - share.first_run);
+    share.piece = static_cast<int>(step) - chunk.number;
+    share.chunk = chunk;
+    const int skipped = (share.piece - piece_of(chunk.start)) * piece_slots;
+    share.begin = chunk.start + least(skipped, chunk.end - chunk.start);
+    share.end = share.begin + least(piece_slots, chunk.end - share.begin);
+    return share;
+  }
+
+  // The most slices and slots in a share, and the most runs and paddings that have any slot.
+  JB_INLINE int max_slices() const { return rows_per_block * least(runs, chunk_runs); }
+  JB_INLINE int max_slots() const { return rows_per_block * piece_slots; }
+  JB_INLINE int max_segments() const { return least(max_slices() + rows_per_block, max_slots()); }
+
+  int64_t table_bytes() const { return table_rows() * num_chunks * int64_t{sizeof(int32_t)}; }
+
+  // These set the chunks, then the pieces. Neither is larger than asked.
+  void cut_counts(int64_t max_runs);
+  void cut_slots(int64_t max_slots, int64_t max_rows);
+  // Does both, and chooses whether the blocks walk rows.
+  void cut_for_cuda(int64_t slice_bytes, int64_t min_runs, int64_t max_runs, int64_t max_slots);
+};
+
+// What the two operations' arrays have in common.
+struct Expansion {
+  Partition partition;
+  Shape batch;
+  // The elements in a slice.
+  int64_t features;
+};
+
+// Checks that `compact` is [*B, R, *F], `expanded` [*B, size, *F] and `counts` [*B, R] or [R],
+// where the attribute `features` is the rank of F.
+Expansion check_expansion(const Call& call, const Array& compact, const Array& expanded,
+                          const Array& counts);
+
+}  // namespace baracuda

@@ -1,0 +1,93 @@
+// Sorts each row of a packed tile, between its staging and the search for heads.
+//
+// The rows are filled up to a power of two and dealt out to the threads, 128 bytes of ordinals to
+// each. Most steps of the bitonic network then stay within a thread's registers, nearly all others
+// are shuffles, and at most three go through shared memory.
+
+#pragma once
+
+#include "cuda/run_heads.cuh"
+#include "ops/sort/bitonic.h"
+#include "ops/sort/ordinals.h"
+
+namespace baracuda::cuda {
+
+template <class Key>
+class RowSorter {
+  static constexpr int kThreads = kEncodeThreads;
+  using Item = Ordinal<Key>;
+  static constexpr int kEach = kCudaEncodeTileBytes / kThreads / sizeof(Item);
+
+ public:
+  // Sorts the `rows` staged rows that start at position `begin`, and ends with a barrier.
+  JB_DEVICE static void sort(const EncodePlan& plan, int64_t first_row, int rows, int begin) {
+    const auto place = [&](int i) { return staged_key((begin + i) * uint32_t{sizeof(Key)}); };
+    Item items[kEach];
+    visit_ordinals<Key>(plan, [&](auto ordinals) {
+      for_each_item(plan, rows, [&](int i, bool is_key, int row_start, int column) {
+        const Item item = ordinals.of(load<Key>(place(is_key ? row_start + column : 0)), column);
+        items[i] = is_key ? item : kLastOrdinal<Key>;
+      });
+    });
+
+    const int padded_length = 1 << plan.sort_levels;
+    sort_blocks(items, padded_length);
+    JB_NO_UNROLL
+    for (int threads = 2; threads * kEach <= padded_length; threads *= 2) {
+      order_across</*kMirrors=*/true>(items, threads / 2);
+      JB_NO_UNROLL
+      for (int distance = threads / 4; distance > 0; distance /= 2) {
+        order_across</*kMirrors=*/false>(items, distance);
+      }
+      finish_level<kEach / 2>(items);
+    }
+
+    __syncthreads();
+    const Key* unsorted = reinterpret_cast<const Key*>(plan.keys) + first_row * plan.length;
+    visit_ordinals<Key>(plan, [&](auto ordinals) {
+      for_each_item(plan, rows, [&](int i, bool is_key, int row_start, int column) {
+        if (is_key) store(place(row_start + column), ordinals.key(items[i], unsorted + row_start));
+      });
+    });
+    __syncthreads();
+  }
+
+ private:
+  template <class Visit>
+  JB_DEVICE static void for_each_item(const EncodePlan& plan, int rows, Visit visit) {
+    JB_UNROLL
+    for (int i = 0; i < kEach; ++i) {
+      const int slot = thread_index() * kEach + i, row = slot >> plan.sort_levels;
+      const int column = slot & ((1 << plan.sort_levels) - 1);
+      visit(i, row < rows && column < plan.length, row * plan.length, column);
+    }
+  }
+
+  // One step between the two halves of each group of `2 * distance` threads.
+  template <bool kMirrors>
+  JB_DEVICE static void order_across(Item (&items)[kEach], int distance) {
+    const int mask = kMirrors ? 2 * distance - 1 : distance;
+    const bool is_upper = thread_index() & distance;
+    const auto order_with = [&](auto theirs) {
+      JB_UNROLL
+      for (int i = 0; i < kEach / 2; ++i) {
+        const int k = kEach - 1 - i;
+        const Item for_i = theirs(kMirrors ? k : i), for_k = theirs(kMirrors ? i : k);
+        items[i] = (for_i < items[i]) != is_upper ? for_i : items[i];
+        items[k] = (for_k < items[k]) != is_upper ? for_k : items[k];
+      }
+    };
+    if (distance < kWarpSize) {
+      return order_with([&](int i) { return __shfl_xor_sync(kAllLanes, items[i], mask); });
+    }
+    // The keys are all in registers, so their tile is free.
+    Item* shared = reinterpret_cast<Item*>(dynamic_shared());
+    __syncthreads();
+    JB_UNROLL
+    for (int i = 0; i < kEach; ++i) shared[i * kThreads + thread_index()] = items[i];
+    __syncthreads();
+    order_with([&](int i) { return shared[i * kThreads + (thread_index() ^ mask)]; });
+  }
+};
+
+}  // namespace baracuda::cuda

@@ -1,0 +1,36 @@
+// The FFI targets. Exported programs store their names, operands, results and attributes, so a
+// released target never changes: a new signature gets a new version beside it.
+
+#pragma once
+
+#include <tuple>
+
+#include "ops/cast/cast.h"
+#include "ops/encode/encode.h"
+#include "ops/segments/repeat_interleave.h"
+#include "ops/segments/sum_segments.h"
+#include "ops/tiles/rearrange.h"
+#include "ops/tiles/sum_copies.h"
+
+namespace baracuda {
+
+template <class Plan>
+struct Target {
+  const char* name;
+  const char* op;
+  Planned<Plan> (*plan)(const Call&);
+};
+
+inline constexpr std::tuple kTargets = {
+    Target<RearrangePlan>{"jax_baracuda_flip_v1", "flip", plan_flip},
+    Target<RearrangePlan>{"jax_baracuda_repeat_v1", "repeat", plan_repeat},
+    Target<SumCopiesPlan>{"jax_baracuda_repeat_grad_v1", "repeat_grad", plan_sum_copies},
+    Target<CastPlan>{"jax_baracuda_cast_v1", "cast", plan_cast},
+    Target<EncodePlan>{"jax_baracuda_unique_consecutive_v1", "unique_consecutive", plan_encode},
+    Target<EncodePlan>{"jax_baracuda_unique_v1", "unique", plan_unique},
+    Target<DecodePlan>{"jax_baracuda_repeat_interleave_v1", "repeat_interleave", plan_decode},
+    Target<SumSegmentsPlan>{"jax_baracuda_repeat_interleave_grad_v1", "repeat_interleave_grad",
+                            plan_sum_segments},
+};
+
+}  // namespace baracuda
