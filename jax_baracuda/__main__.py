@@ -14,8 +14,8 @@ import jaxlib.version
 import numpy as np
 
 import jax_baracuda as jb
-from jax_baracuda._arguments import Implementation
-from jax_baracuda._extensions import EXTENSIONS, HOW_TO_GET_CUDA
+from jax_baracuda._arguments.checks import Implementation
+from jax_baracuda._primitive.extensions import EXTENSIONS, HOW_TO_GET_CUDA
 
 
 def _checks(implementation: Implementation) -> dict[str, tuple[Any, np.ndarray, Any]]:

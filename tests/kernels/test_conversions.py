@@ -6,7 +6,7 @@ import exact_cast
 import numpy as np
 from samples import NUMBERS, assert_same, edge_values, random_bits
 
-from jax_baracuda._cast import Cast
+from jax_baracuda._ops.cast import Cast
 
 
 def test_every_pair_matches_the_oracle(kernels):

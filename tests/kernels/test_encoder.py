@@ -7,8 +7,8 @@ import pytest
 import reference
 from samples import NUMBERS, assert_same, random_bits, random_runs
 
-from jax_baracuda._unique import SortAndEncode
-from jax_baracuda._unique_consecutive import Encode
+from jax_baracuda._ops.unique import SortAndEncode
+from jax_baracuda._ops.unique_consecutive import Encode
 
 
 def check(kernels, x, size, where):

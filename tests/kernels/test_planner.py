@@ -13,10 +13,10 @@ from jax import ShapeDtypeStruct as Type
 from samples import NUMBERS, SUMMANDS
 
 import jax_baracuda as jb
-from jax_baracuda._flip import Flip
-from jax_baracuda._repeat import Repeat, SumCopies
-from jax_baracuda._repeat_interleave import Decode, SumSegments
-from jax_baracuda._unique_consecutive import Encode
+from jax_baracuda._ops.flip import Flip
+from jax_baracuda._ops.repeat import Repeat, SumCopies
+from jax_baracuda._ops.repeat_interleave import Decode, SumSegments
+from jax_baracuda._ops.unique_consecutive import Encode
 
 MAX_LENGTH = 2**31 - 1
 

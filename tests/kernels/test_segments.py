@@ -5,7 +5,7 @@ import pytest
 import reference
 from samples import INTEGERS, SUMMANDS, WHOLE_BYTES, assert_same, random_bits, small_integers
 
-from jax_baracuda._repeat_interleave import Decode, SumSegments
+from jax_baracuda._ops.repeat_interleave import Decode, SumSegments
 
 
 def draw_counts(kernels, shape, mean, size):

@@ -9,8 +9,8 @@ import pytest
 import reference
 from samples import SUMMANDS, assert_same, random_bits, small_integers
 
-from jax_baracuda._flip import Flip
-from jax_baracuda._repeat import Repeat, SumCopies
+from jax_baracuda._ops.flip import Flip
+from jax_baracuda._ops.repeat import Repeat, SumCopies
 
 WIDTHS = [np.dtype(name) for name in ("u1", "u1", "u2", "u4", "u8", "c16")]
 

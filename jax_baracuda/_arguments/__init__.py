@@ -1,0 +1,1 @@
+"""The checks of what users pass, and their messages."""

@@ -1,0 +1,150 @@
+"""The `counts` of `repeat_interleave`: their checks, and the positions that they stand for."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jax_baracuda._arguments import checks, extents
+from jax_baracuda._arguments.checks import MAX_LENGTH, describe
+from jax_baracuda._numerics import dtypes
+
+_NAME = "repeat_interleave"
+
+
+def check(
+    counts: Any, shape: tuple[int, ...], axis: int | None, size: Any
+) -> tuple[Array | None, int | None, int]:
+    """Checks `counts` and `size` for an `x` of `shape`.
+
+    Returns the counts, or None and the one count that they all are, and the result's length.
+    """
+    size = checks.check_size(_NAME, size)
+    if size is None and type(counts) is int and 0 <= counts <= MAX_LENGTH:
+        total = counts * _check_shape((), shape, axis)
+        if type(total) is int and total <= MAX_LENGTH:  # The commonest call needs no NumPy.
+            return None, counts, total
+    extent = extents.known.get(id(counts))
+    if extent and counts.is_deleted():
+        extent = None
+    # Uneven counts with a size go to the kernel, which takes whatever they hold by then.
+    if extent and (size is None or not 0 <= extent.least < extent.most):
+        extent = extent if extent.still_holds(size) else None
+    if extent is None:
+        counts = _as_array(counts)
+        if isinstance(counts, jax.core.Tracer):
+            _check_shape(counts.shape, shape, axis)
+            if size is None:
+                raise ValueError(
+                    f"{_NAME}: `size` is required when `counts` is traced, because a result's "
+                    "shape must be static. Pass the longest length that a row can have."
+                )
+            return counts, None, size
+        extent = extents.measure(counts, with_total=size is None)
+
+    runs = _check_shape(extent.shape, shape, axis)
+    least, most = extent.least, extent.most
+    if least < 0:
+        raise ValueError(
+            f"{_NAME}: `counts` must be zero or more, got {least}. To drop such slices, pass "
+            "jnp.maximum(counts, 0)."
+        )
+    if size is None:
+        size = most * runs if least == most or extent.shape[-1] == 1 else extent.largest_total
+        if isinstance(size, int) and size > MAX_LENGTH:
+            raise ValueError(
+                f"{_NAME}: `counts` add up to at least {size} in a row, and the limit is "
+                "2**31 - 1. Pass `size` to cut the rows, or split them."
+            )
+    if least == most and size == most * runs and not _widens(extent.shape, shape):
+        return None, most, size
+    return counts, None, size
+
+
+def _widens(counts: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    """Whether `counts` has several rows, or none, for one of `x`."""
+    return any(n == 1 and own != 1 for own, n in zip(counts[:-1], shape, strict=False))
+
+
+def _as_array(counts: Any) -> Any:
+    if isinstance(counts, (list, tuple, range)):
+        counts = _from_sequence(counts)
+    counts = checks.check_array(_NAME, "counts", counts)
+    counts = counts if isinstance(counts, Array) else np.asarray(counts)
+    if counts.dtype not in dtypes.INTEGERS and not jnp.issubdtype(counts.dtype, jnp.integer):
+        raise TypeError(
+            f"{_NAME}: `counts` must hold integers, got {counts.dtype}. Convert it with "
+            "astype(jnp.int32)."
+        )
+    return counts
+
+
+def _from_sequence(counts: Any) -> Any:
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(counts)):
+        return jnp.asarray(counts)
+    try:
+        array = np.asarray(counts)
+    except ValueError as error:
+        raise ValueError(
+            f"{_NAME}: `counts` must have rows of one length, got {describe(counts)}. Pad them "
+            "with zeros."
+        ) from error
+    return array if array.size else array.astype(np.int32)
+
+
+@functools.lru_cache(maxsize=1024)
+def _check_shape(counts: tuple[int, ...], shape: tuple[int, ...], axis: int | None) -> int:
+    """Returns the number of slices in a row."""
+    if axis is None:
+        if len(counts) > 1:
+            raise ValueError(
+                f"{_NAME}: `counts` has shape {counts}, and batched counts need an `axis`. To "
+                "decode a batch of runs use repeat_interleave(values, counts, axis=-1, size=n)."
+            )
+        full: tuple[int, ...] = (math.prod(shape),)
+    else:
+        full = shape[: len(shape) + checks.axis_from_end(_NAME, axis, len(shape)) + 1]
+    if counts and counts != full:
+        rows = zip(counts[:-1], full, strict=False)
+        rows_fit = all(1 in (own, n) or own == n for own, n in rows)
+        if len(counts) not in (1, len(full)) or counts[-1] not in (1, full[-1]) or not rows_fit:
+            shapes = " or ".join(map(str, dict.fromkeys([full[-1:], full])))
+            fitting = [f"axis={i}" for i, n in enumerate(shape) if counts == (n,)]
+            raise ValueError(
+                f"{_NAME}: `counts` has shape {counts}. For `x` of shape {shape} and axis={axis} "
+                f"it must be a scalar or have shape {shapes}, where any length may be 1."
+                + (
+                    f" To repeat whole slices by it, pass {' or '.join(fitting)}."
+                    if fitting
+                    else ""
+                )
+            )
+    return full[-1]
+
+
+def broadcast(counts: Array, shape: tuple[int, ...]) -> Array:
+    """Gives the counts the shape `[*B, R]`, or `[R]` where all rows share them."""
+    if counts.dtype not in dtypes.INTEGERS:
+        counts = counts.astype(np.int8)
+    if all(length == 1 for length in counts.shape[:-1]) and counts.shape != shape:
+        return jnp.broadcast_to(counts.reshape(counts.shape[-1:]), shape[-1:])
+    return jnp.broadcast_to(counts, shape)
+
+
+def ends(counts: Array, size: int) -> Array:
+    """Where each run of one row ends, cut off at `size`."""
+    most = counts.dtype.type(min(np.iinfo(counts.dtype).max, MAX_LENGTH))
+    counts = lax.clamp(counts.dtype.type(0), counts, most).astype(np.uint32)
+    # A sum cannot wrap before it has reached `size`, and from there the maximum holds it.
+    sums = jnp.minimum(counts.cumsum(dtype=np.uint32), jnp.asarray(size, np.uint32))
+    return lax.cummax(sums.astype(np.int32))
+
+
+def owners(counts: Array, size: int) -> Array:
+    """The run that each of a row's `size` slots belongs to, or the number of runs for padding."""
+    ended = jnp.zeros(size, np.int32).at[ends(counts, size)].add(1, mode="drop")
+    return ended.cumsum(dtype=np.int32)

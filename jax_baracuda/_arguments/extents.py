@@ -1,0 +1,71 @@
+"""Reads concrete `counts` on the host, and remembers what it found for each JAX array."""
+
+import dataclasses
+import weakref
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jax_baracuda._arguments.checks import MAX_LENGTH
+
+
+@dataclasses.dataclass(slots=True)
+class Extent:
+    """What the checks need to know of concrete counts."""
+
+    shape: tuple[int, ...]
+    least: int
+    most: int
+    # Of a row, found only for a call without `size`.
+    largest_total: int | None
+    on_cpu: bool = True
+    watcher: weakref.ref | None = None
+
+    def still_holds(self, size: int | None) -> bool:
+        """Whether it can be trusted with the result's values or length.
+
+        On the CPU an array may share its memory with NumPy or PyTorch, which can change it.
+        """
+        is_complete = size is not None or self.largest_total is not None
+        return is_complete and not self.on_cpu
+
+
+# Reading counts on the host takes longer than the kernel, so a JAX array that has been read has an
+# entry here, under its `id`, for as long as it lives.
+known: dict[int, Extent] = {}
+
+
+def measure(counts: Array | np.ndarray, with_total: bool) -> Extent:
+    host = _to_host(counts)
+    # On a small array `argmin` and `argmax` are several times faster than `min` and `max`.
+    least, most = (host.item(host.argmin()), host.item(host.argmax())) if host.size else (0, 0)
+    extent = Extent(host.shape, least, most, _largest_total(host, most) if with_total else None)
+    if isinstance(counts, Array):
+        key = id(counts)
+        devices: set[Any] = counts.devices()
+        extent.on_cpu = any(device.platform == "cpu" for device in devices)
+        extent.watcher = weakref.ref(counts, lambda _: known.pop(key, None))
+        known[key] = extent
+    return extent
+
+
+def _to_host(counts: Array | np.ndarray) -> np.ndarray:
+    if isinstance(counts, np.ndarray):
+        return counts
+    if not counts.is_fully_addressable:
+        from jax.experimental import multihost_utils
+
+        with jax.core.eval_context():
+            return multihost_utils.process_allgather(counts, tiled=True)
+    with jax.transfer_guard_device_to_host("allow"):
+        return np.asarray(counts)
+
+
+def _largest_total(counts: np.ndarray, most: int) -> int:
+    """Exact unless it is past the limit anyway, which keeps the sums within 64 bits."""
+    if not 0 < most <= MAX_LENGTH or counts.ndim == 0:
+        return most
+    totals = np.add.reduce(counts, -1, np.int64, keepdims=True)
+    return totals.item(totals.argmax())

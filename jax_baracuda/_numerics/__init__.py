@@ -1,0 +1,1 @@
+"""Dtypes, exact conversion and the order of keys, in plain JAX."""

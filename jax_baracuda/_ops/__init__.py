@@ -1,0 +1,1 @@
+"""A module for each operation: its public function, XLA form and derivative."""

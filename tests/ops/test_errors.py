@@ -1,0 +1,268 @@
+"""Bad arguments raise while tracing, naming the function, the argument, its value and a remedy."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jax_baracuda as jb
+
+X = np.zeros((2, 3), np.float32)
+INTS = np.zeros((2, 3), np.int8)
+
+
+class Traced:
+    """Stands for a traced argument."""
+
+    def __init__(self, shape, dtype):
+        self.type = jax.ShapeDtypeStruct(shape, dtype)
+
+
+KEYS = Traced((2, 3), jax.eval_shape(jax.random.key, 0).dtype)
+VALID = {
+    jb.flip: {},
+    jb.repeat: {"repeats": (2,)},
+    jb.tile: {"reps": 2},
+    jb.cast: {"dtype": np.float16},
+    jb.unique_consecutive: {},
+    jb.unique: {},
+    jb.repeat_interleave: {"counts": [1, 0, 2], "axis": 1},
+}
+ENCODERS = [jb.unique_consecutive, jb.unique]
+RUN_LENGTH = [*ENCODERS, jb.repeat_interleave]
+DECODER = [jb.repeat_interleave]
+
+# The functions, the error, the arguments that replace valid ones, and what the message holds.
+ERRORS = [
+    (VALID, TypeError, {"x": [1, 2]}, "`x` … [1, 2] … jnp.asarray"),
+    (VALID, TypeError, {"x": None}, "`x` … None … jnp.asarray"),
+    (VALID, TypeError, {"x": np.array(["a"])}, "`x` … <U1 … astype"),
+    (VALID, TypeError, {"x": np.zeros(3, "m8[s]")}, "`x` … timedelta64 … astype"),
+    (VALID, ValueError, {"x": np.array([2**31])}, "`x` … 2147483648 … jax_enable_x64"),
+    (VALID, ValueError, {"x": np.array([2**32], "u8")}, "`x` … 4294967296 … jax_enable_x64"),
+    (VALID, ValueError, {"x": -(2**31) - 1}, "`x` … -2147483649 … jax_enable_x64"),
+    (VALID, ValueError, {"implementation": "gpu"}, "`implementation` … \"native\" … 'gpu'"),
+    (
+        VALID,
+        TypeError,
+        {"x": X.astype(jnp.int4), "implementation": "native"},
+        "`implementation` … int4 … implementation=None",
+    ),
+    (
+        [jb.cast, *ENCODERS],
+        TypeError,
+        {"x": X.astype(jnp.float8_e3m4), "implementation": "native"},
+        "`implementation` … float8_e3m4 … implementation=None",
+    ),
+    (
+        DECODER,
+        TypeError,
+        {"x": X.astype(jnp.int4), "counts": 2, "implementation": "native"},
+        "`implementation` … int4 … implementation=None",
+    ),
+    ([jb.cast, *ENCODERS], TypeError, {"x": KEYS}, "`x` … PRNG keys … key_data"),
+    ([jb.flip, *DECODER], ValueError, {"axis": 2}, "`axis` 2 … from -2 to 1"),
+    ([jb.flip, *DECODER], ValueError, {"axis": -3}, "`axis` -3 … from -2 to 1"),
+    ([jb.flip, *DECODER], ValueError, {"x": 7, "axis": 0}, "`axis` 0 … axis=None"),
+    ([jb.flip, *DECODER], TypeError, {"axis": 1.0}, "`axis` … integer … 1.0"),
+    ([jb.flip, *DECODER], TypeError, {"axis": True}, "`axis` … integer … True"),
+    ([jb.flip, *DECODER], TypeError, {"axis": Traced((), "i4")}, "`axis` … traced … static_arg"),
+    ([jb.flip], TypeError, {"axis": Traced((2,), "i4")}, "`axis` … traced … static_argnames"),
+    ([jb.flip], ValueError, {"axis": (1, -1)}, "`axis` (1, -1) … twice … once"),
+    ([jb.flip], TypeError, {"inplace": 1}, "`inplace` … True or False … 1"),
+    ([jb.repeat], ValueError, {"repeats": 3}, "`repeats` … 3 … tile( … repeat_interleave("),
+    ([jb.repeat], ValueError, {"repeats": np.ones(2, int)}, "`repeats` … array … tile("),
+    ([jb.repeat], ValueError, {"repeats": (-2, -3)}, "`repeats` … zero or more … (-2, -3)"),
+    ([jb.repeat], TypeError, {"repeats": (2.0,)}, "`repeats` … integers … 2.0"),
+    ([jb.repeat], ValueError, {"repeats": (2**62 + 1,)}, "float32[2, … too large … fewer repeats"),
+    ([jb.tile], ValueError, {"reps": 2**70}, "float32[2, … too large … fewer repeats"),
+    ([jb.tile], ValueError, {"reps": -1}, "`reps` … zero or more … -1"),
+    ([jb.tile], TypeError, {"reps": np.ones((2, 2), "i4")}, "`reps` … integers … int32[2, 2]"),
+    ([jb.tile], TypeError, {"reps": Traced((2,), "i4")}, "`reps` … traced … static_argnames"),
+    ([jb.cast], TypeError, {"dtype": "text"}, "`dtype` … jnp.bfloat16 … 'text'"),
+    ([jb.cast], TypeError, {"dtype": str}, "`dtype` … jnp.bfloat16 … str"),
+    ([jb.cast], TypeError, {"dtype": Traced((), "f2")}, "`dtype` … jnp.bfloat16 … traced"),
+    ([jb.cast], TypeError, {"dtype": (1, [])}, "`dtype` … jnp.bfloat16 … (1, [])"),
+    ([jb.cast], TypeError, {"dtype": KEYS.type.dtype}, "`dtype` … jnp.bfloat16 … key"),
+    ([jb.cast], TypeError, {"saturate": Traced((), bool)}, "`saturate` … static … traced bool"),
+    ([jb.cast], ValueError, {"dtype": "c8", "saturate": True}, "`saturate` … complex64 … parts"),
+    (
+        [jb.cast],
+        TypeError,
+        {"dtype": jnp.int4, "implementation": "native"},
+        "`implementation` … int4 … implementation=None",
+    ),
+    (RUN_LENGTH, ValueError, {"size": -1}, "`size` … 0 to 2**31 - 1 … -1"),
+    (RUN_LENGTH, ValueError, {"size": 2**31}, "`size` … 0 to 2**31 - 1 … 2147483648"),
+    (RUN_LENGTH, TypeError, {"size": 2.0}, "`size` … integer … 2.0"),
+    (RUN_LENGTH, TypeError, {"size": Traced((), "i4")}, "`size` … traced … static_argnames"),
+    (RUN_LENGTH, TypeError, {"fill_value": None}, "`fill_value` … scalar … None"),
+    (RUN_LENGTH, TypeError, {"fill_value": X}, "`fill_value` … scalar … float32[2, 3]"),
+    (RUN_LENGTH, TypeError, {"fill_value": 1j}, "`fill_value` … complex … real number"),
+    (RUN_LENGTH, TypeError, {"fill_value": Traced((), "c8")}, "`fill_value` … complex … real"),
+    (RUN_LENGTH, TypeError, {"fill_value": Traced((), KEYS.type.dtype)}, "`fill_value` … 0 … key"),
+    (RUN_LENGTH, ValueError, {"fill_value": 2**64}, "`fill_value` 18446744073709551616 … float"),
+    (RUN_LENGTH, ValueError, {"x": INTS, "fill_value": 128}, "`fill_value` 128 … -128 to 127"),
+    (RUN_LENGTH, ValueError, {"x": INTS, "fill_value": 0.5}, "`fill_value` 0.5 … whole number"),
+    (RUN_LENGTH, ValueError, {"x": INTS, "fill_value": np.nan}, "`fill_value` nan … whole number"),
+    (RUN_LENGTH, ValueError, {"x": X > 0, "fill_value": np.int8(2)}, "`fill_value` 2 … 0 to 1"),
+    (ENCODERS, ValueError, {"x": 7}, "`x` … scalar … x[None]"),
+    (ENCODERS, ValueError, {"x": Traced((2**31,), "i1")}, "`x` … 2147483648 … shorter rows"),
+    (ENCODERS, TypeError, {"where": INTS}, "`where` … boolean … int8 … != 0"),
+    (ENCODERS, TypeError, {"where": [True]}, "`where` … [True] … jnp.asarray"),
+    (ENCODERS, ValueError, {"where": X.T > 0}, "`where` … (3, 2) … (2, 3) … or 1"),
+    (ENCODERS, ValueError, {"where": X[None] > 0}, "`where` … (1, 2, 3) … (2, 3) … or 1"),
+    (ENCODERS, TypeError, {"equal_nan": None}, "`equal_nan` … True or False … None"),
+    (ENCODERS, TypeError, {"return_index": 1}, "`return_index` … True or False … 1"),
+    (ENCODERS, TypeError, {"return_inverse": "y"}, "`return_inverse` … True or False … 'y'"),
+    (DECODER, TypeError, {"counts": 2.0}, "`counts` … integers … float … astype"),
+    (DECODER, TypeError, {"counts": [True] * 3}, "`counts` … integers … bool … astype"),
+    (DECODER, TypeError, {"counts": None}, "`counts` … None … jnp.asarray"),
+    (DECODER, ValueError, {"counts": [[1, 2], [3]]}, "`counts` … [[1, 2], [3]] … Pad"),
+    (DECODER, ValueError, {"counts": [1, -4, 2]}, "`counts` … zero or more … -4"),
+    (DECODER, ValueError, {"counts": [1, 2]}, "`counts` … (2,) … (3,) or (2, 3)"),
+    (DECODER, ValueError, {"counts": INTS, "axis": 0}, "`counts` … (2, 3) … shape (2,)"),
+    (DECODER, ValueError, {"counts": INTS, "axis": None}, "`counts` … (2, 3) … axis=-1"),
+    (DECODER, ValueError, {"counts": Traced((3,), "i4")}, "`size` … `counts` is traced … Pass"),
+    (DECODER, ValueError, {"counts": [2**31, 2, 0]}, "`counts` … 2147483648 … jax_enable_x64"),
+    (DECODER, ValueError, {"counts": [2**31 - 1, 1, 0]}, "`counts` … 2147483648 … `size`"),
+    (DECODER, ValueError, {"counts": 2**30}, "`counts` … 3221225472 … `size`"),
+    (
+        DECODER,
+        ValueError,
+        {"x": Traced((1, 2**31), "i1"), "counts": 1, "size": 5},
+        "`x` … 2147483648 … shorter rows",
+    ),
+]
+
+
+@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.parametrize(
+    ("function", "error", "arguments", "message"),
+    [
+        pytest.param(function, *rest, id=f"{function.__name__}-{'-'.join(rest[1])}")
+        for functions, *rest in ERRORS
+        for function in functions
+    ],
+)
+def test_bad_argument_is_named_with_its_value_and_a_remedy(function, error, arguments, message):
+    arguments = {"x": X, **VALID[function], **arguments}
+    traced = {name: value.type for name, value in arguments.items() if isinstance(value, Traced)}
+    pattern = ".*".join(map(re.escape, message.split(" … ")))
+    with pytest.raises(error, match=f"^{function.__name__}: .*{pattern}"):
+        jax.eval_shape(lambda traced: function(**arguments | traced), traced)
+
+
+def lower(function, platform, **arguments):
+    traced = jax.jit(lambda x: function(x, **VALID[function] | arguments)).trace(X)
+    return traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.parametrize("function", VALID)
+def test_platform_without_kernels_gets_xla_or_an_error(function):
+    assert "@jax_baracuda" in lower(function, "cpu", implementation="native")
+    assert "jax_baracuda " not in lower(function, "tpu")
+    assert "@jax_baracuda" not in lower(function, "tpu")
+    with pytest.raises(ValueError, match=f"^{function.__name__}: .* tpu.*implementation=None"):
+        lower(function, "tpu", implementation="native")
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_build_without_cuda_kernels_warns_once_and_says_how_to_get_them(monkeypatch):
+    monkeypatch.delitem(jb._primitive.extensions.EXTENSIONS, "cuda", raising=False)
+    jb._primitive.lowering._warn_of_missing_cuda.cache_clear()
+    with pytest.warns(RuntimeWarning, match="JAX_BARACUDA_CUDA=ON") as warnings:
+        programs = [lower(function, "cuda") for function in VALID]
+    assert len(warnings) == 1
+    assert not any("@jax_baracuda" in program for program in programs)
+    with pytest.raises(ValueError, match=r"^flip: .*cuda.*JAX_BARACUDA_CUDA=ON"):
+        lower(jb.flip, "cuda", implementation="native")
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_concrete_jax_arrays_are_checked_inside_jit_too():
+    negative, fill = jnp.array([1, -1, 1]), jnp.array(128)
+    with pytest.raises(ValueError, match="zero or more"):
+        jax.eval_shape(lambda x: jb.repeat_interleave(x, negative, 1), X)
+    with pytest.raises(ValueError, match="-128 to 127"):
+        jax.eval_shape(lambda x: jb.unique(x, fill_value=fill), INTS)
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_totals_past_64_bits_are_refused():
+    counts = np.array([2**63, 2**63, 1], np.uint64)
+    with jax.enable_x64(True), pytest.raises(ValueError, match="`size`"):
+        jb.repeat_interleave(X, counts, 1)
+
+
+@pytest.mark.usefixtures("device")
+def test_result_too_large_to_allocate_is_an_error_and_the_process_goes_on():
+    x = np.arange(1024, dtype=np.int32)
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"RESOURCE_EXHAUSTED|[Oo]ut of memory"):
+        jb.repeat(x, (2**38,)).block_until_ready()
+    assert jb.repeat(x, (2,))[-1] == 1023
+
+
+@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.parametrize("function", [jb.unique_consecutive, jb.unique])
+def test_option_is_refused_though_an_equal_one_was_accepted(function):
+    for name, right, wrong in [("size", 1, True), ("size", 1, 1.0), ("equal_nan", True, 1)]:
+        function(INTS, **{name: right})
+        with pytest.raises(TypeError, match=f"`{name}`"):
+            function(INTS, **{name: wrong})
+
+
+def deleted(*values):
+    array = jnp.array(*values)
+    array.delete()
+    return array
+
+
+NOT_VALUES = {
+    "a Ref": lambda value: jax.new_ref(jnp.array(value)),
+    "holds no values": lambda value: jax.ShapeDtypeStruct(np.shape(value), np.asarray(value).dtype),
+    "deleted": deleted,
+    "masked": np.ma.masked_array,
+}
+
+
+@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.parametrize("kind", NOT_VALUES)
+@pytest.mark.parametrize(
+    ("function", "name", "value"),
+    [
+        *((function, "x", np.ones((2, 3), np.float32)) for function in VALID),
+        (jb.flip, "axis", np.int32(0)),
+        (jb.flip, "axis", np.int32([0])),
+        (jb.tile, "reps", np.int32([2])),
+        (jb.repeat_interleave, "counts", np.int32([2])),
+        (jb.repeat_interleave, "axis", np.int32(0)),
+        (jb.unique, "size", np.int32(2)),
+        (jb.unique, "where", np.ones(3, bool)),
+        (jb.unique, "fill_value", np.float32(2)),
+    ],
+)
+def test_array_without_plain_values_is_refused_by_name(function, name, value, kind):
+    arguments = {"x": np.ones((2, 3), np.float32), **VALID[function], name: NOT_VALUES[kind](value)}
+    with pytest.raises(TypeError, match=f"^{function.__name__}: `{name}` is .*{kind}"):
+        function(**arguments)
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_counts_that_fit_an_axis_get_it_offered():
+    with pytest.raises(ValueError, match=r"shape \(6,\).* pass axis=0\.$"):
+        jb.repeat_interleave(np.ones((3, 2), np.float32), [1, 2, 1], size=4)
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_runs_taken_for_a_pair_or_a_sequence_name_their_fields():
+    runs = jb.unique(np.int32([2, 1, 2]))
+    with pytest.raises(ValueError, match="`values, counts, num_runs`, and not into 2"):
+        _values, _counts = runs
+    with pytest.raises(TypeError, match="values, counts, num_runs, index and inverse"):
+        runs[0]
+    values, *rest = runs
+    assert (values.tolist(), len(rest), len(tuple(runs))) == ([1, 2, 0], 2, 3)

@@ -1,0 +1,238 @@
+"""The benchmark's cases, peers, bookkeeping and reports, on tiny inputs. No time is asserted."""
+
+import collections
+import contextlib
+import dataclasses
+import json
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jax_baracuda as jb
+
+# Last on the path, so that the checkout's sources do not hide the installed package.
+sys.path.append(str(Path(__file__).parents[2]))
+
+from benchmarks import (
+    cases,
+    compile_time,
+    fixed_cases,
+    measure,
+    report,
+    results,
+    sections,
+    sweep,
+    targets,
+    whole_programs,
+)
+from benchmarks.__main__ import main
+from benchmarks.timers import DeviceTimer
+
+
+@pytest.fixture(autouse=True)
+def settings_of_the_benchmark(monkeypatch):
+    """Also undoes what `main` sets."""
+    if measure.on_gpu() and "cuda" not in jb.native_platforms():
+        pytest.skip(
+            "the benchmark runs on JAX's default device, and this build has no CUDA kernels"
+        )
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    was_on = jax.config.jax_enable_x64
+    jax.config.update("jax_enable_x64", True)
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        yield
+    jax.config.update("jax_enable_x64", was_on)
+
+
+def run(*entries):
+    return measure.measure(entries, "test", seed=0, cuts=9, save=lambda _: None)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        cases.Flip("u8", (5, 7, 3), (0, 2), inplace=True),
+        cases.Repeat("f16", (5, 3), (2, 3)),
+        cases.RepeatGrad("bf16", (5, 3), (2, 7)),
+        cases.Cast("i64", (99,), "bf16"),
+        cases.UniqueConsecutive("f32", (2, 99), size=40, mean_run=3),
+        cases.RepeatInterleave("f32", (2, 9), 2, "skewed"),
+        cases.RepeatInterleaveGrad("bf16", (2, 9, 3), 2),
+        cases.Unique("i32", (2, 40), 9),
+    ],
+    ids=lambda case: case.op,
+)
+def test_peers_agree_with_the_library(case):
+    (record,) = run(sections.Entry("tables", case, ("XLA", "PyTorch"))).records
+    assert record.errors == {}
+    assert set(record.times) >= {"native", *case.xla_peers()}
+    assert record.plans
+
+
+def test_wrong_or_failing_contender_is_reported_and_not_timed():
+    class Faulty(cases.Flip):
+        def xla_peers(self):
+            return {"XLA wrong": jnp.negative, "XLA broken": lambda x: x.no_such_method()}
+
+    class NotNative(cases.Flip):
+        def call(self, implementation, *inputs):
+            return super().call("xla", *inputs)
+
+    entries = [
+        sections.Entry("tables", c("f32", (9,), (0,)), ("XLA",)) for c in (Faulty, NotNative)
+    ]
+    measured = run(*entries)
+    faulty, not_native = measured.records
+    assert (set(faulty.times), set(faulty.errors)) == (
+        {"native", "default"},
+        {"XLA wrong", "XLA broken"},
+    )
+    assert "no call to jax_baracuda_flip" in not_native.errors["native"]
+    assert {verdict.met for verdict in targets.verdicts(measured)} == {None}
+    assert "## Failures" in report.markdown(measured)
+
+
+def test_whole_programs_agree_with_their_references_and_get_a_verdict():
+    entries = sections.select(["programs"], [results.PROGRAM], "", True, seed=0, cuts=9)
+    measured = run(*entries)
+    assert [record.errors for record in measured.records] == [{}] * 20
+    contenders = {"default", "native", results.PLAIN_JAX, results.XLA_FORMS}
+    assert all(set(record.times) == contenders for record in measured.records)
+    assert [verdict.met is None for verdict in targets.verdicts(measured)] == [False] * 2
+    assert "RMS norm's gradient" in report.markdown(measured)
+
+
+def test_whole_program_that_is_slightly_wrong_is_not_timed():
+    def program(ops, x):
+        return ops.flip(x) * (1 if ops is whole_programs.PLAIN else 1.02)
+
+    case = whole_programs.program("wrong", program, whole_programs.Input("f32", (9,)))
+    (record,) = run(sections.Entry("programs", case, ("XLA",))).records
+    assert set(record.times) == {results.PLAIN_JAX}
+
+
+def test_compile_time_is_taken_in_each_kind_of_process():
+    times = compile_time.times(compile_time.transformer(1), rounds=1)
+    assert set(times) == {results.WITHOUT, results.UNUSED, results.USED}
+
+
+def test_program_is_judged_by_its_own_goal():
+    def record(goal, default):
+        fields = ("programs", results.PROGRAM, "", 1, None, True, 0, goal)
+        times = {"default": default, "native": 50, results.PLAIN_JAX: 100}
+        return results.Record(*fields, times=times)
+
+    records = [record((results.PLAIN_JAX, 1.25), 125), record(("native", 1), 80)]
+    measured = results.Results("", "", True, "", {}, 0, 0, {"XLA": 1.0}, records)
+    figures = [(each.value, each.met) for each in targets.verdicts(measured)]
+    assert figures == [(1.6, False), (pytest.approx(1), False)]
+
+
+def test_fixed_cases_move_the_bytes_that_their_shapes_say():
+    moved = {f"{case.op} {case.label}": case.bytes_moved for case in fixed_cases.TABLES}
+    assert len(moved) == 70
+    assert moved["flip f32[8192, 8192], (1)"] == 2 * 2**28
+    assert moved["repeat_grad f32[4096, 4096], (2, 2)"] == 5 * 2**26
+    assert moved["cast f16[134217728], i64"] == 10 * 2**27
+    assert moved["unique_consecutive i32[4194304, 16], 2, 16"] == 3 * 2**28 + 2**24
+    assert moved["repeat_interleave f32[16, 65536], 8, skewed"] == pytest.approx(344e6, rel=0.01)
+
+
+def test_cutting_a_case_keeps_an_odd_length_odd():
+    assert cases.Flip("f16", (8191, 16385), (1,)).scaled(1 / 4).shape == (8191, 4097)
+    assert cases.Repeat("f32", (3,), (4096,)).scaled(1 / 4).repeats == (1024,)
+    assert cases.UniqueConsecutive("i32", (1, 4096), 512, 8).scaled(1 / 4).size == 128
+
+
+def test_sweep_follows_its_seed_and_its_mix():
+    problems = sweep.draw(3)
+    assert problems == sweep.draw(3) != sweep.draw(4)
+    assert list(collections.Counter(case.op for case in problems).values()) == [40] * 3 + [20] * 4
+    sizes = [case.bytes_moved for case in problems if not isinstance(case, cases.RepeatInterleave)]
+    assert all(250e6 < size < 600e6 for size in sizes)
+
+
+@pytest.mark.parametrize("lost", [None, 0, 1], ids=["nothing", "a marker", "a kernel"])
+def test_device_timer_gives_each_call_its_own_kernels_when_the_profile_loses(lost):
+    timeline, profiles = [], []
+
+    def launch(name, microseconds):
+        span = SimpleNamespace(start=len(timeline), elapsed_us=lambda: microseconds)
+        timeline.append(SimpleNamespace(name=name, time_range=span, device_type="gpu"))
+
+    @contextlib.contextmanager
+    def profile(activities):
+        timeline.clear()
+        profiles.append(activities)
+        yield SimpleNamespace(events=lambda: timeline[::-1])
+        if lost is not None and len(profiles) == 2:
+            del timeline[lost]
+
+    torch = SimpleNamespace(
+        profiler=SimpleNamespace(profile=profile, ProfilerActivity=SimpleNamespace(CUDA=1)),
+        autograd=SimpleNamespace(DeviceType=SimpleNamespace(CUDA="gpu")),
+        cuda=SimpleNamespace(
+            get_device_properties=lambda _: SimpleNamespace(total_memory=80),
+            _sleep=lambda _: launch("at::cuda::spin_kernel(long)", 1000),
+            synchronize=lambda: None,
+            empty_cache=lambda: None,
+        ),
+    )
+    calls = [lambda _: (launch("memset", 2), launch("scan", 30)), lambda _: launch("scan", 7)]
+    first, second = DeviceTimer(torch).time(calls)
+    assert (first.launches, first.kernels) == (2, pytest.approx({"memset": 2, "scan": 30}))
+    assert (second.launches, second.time) == (1, pytest.approx(7))
+
+
+def test_gpu_verdicts_cap_shares_and_ignore_peers_that_do_less():
+    def record(label, native, **peers):
+        fields = ("tables", "unique_consecutive", label, 100, None, False, 1000)
+        return results.Record(*fields, workspace=0, times={"native": native, **peers})
+
+    records = [record("i32", 50, XLA=100), record("u8", 400, XLA=500, CUB=100)]
+    measured = results.Results("", "", True, "", {}, 0, 0, {"XLA": 1.0}, records)
+    assert [dataclasses.astuple(each)[1:3] for each in targets.verdicts(measured)] == [
+        (pytest.approx(0.5), 0.82),
+        (0.25, 0.69),
+        (0.8, 1.05),
+        (0, 1),
+    ]
+
+
+def test_saved_run_gives_the_same_report_and_a_chart(tmp_path, capsys):
+    saved, chart = tmp_path / "run.json", tmp_path / "chart.svg"
+    assert main(["--match", "flip f32[8, 32], (1)", "--cuts", "9", "--json", str(saved)]) == 0
+    printed = capsys.readouterr().out
+    records = json.loads(saved.read_text())["records"]
+    assert [record["section"] for record in records] == ["tables", "options"]
+    assert main(["--load", str(saved)]) == 0
+    assert capsys.readouterr().out == printed
+    pytest.importorskip("matplotlib")
+    assert main(["--load", str(saved), "--chart", str(chart)]) == 0
+    assert "jax-baracuda" in chart.read_text()
+
+
+def test_once_runs_the_chosen_case_and_prints_its_plan(capsys):
+    assert main(["--once", "--sections", "small", "--ops", "repeat_interleave_grad"]) == 0
+    assert "op=repeat_interleave_grad" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--match", "no such case"], "no case fits"),
+        (["--load", __file__], "is not a file that --json wrote"),
+        (["--chart", "chart.gif"], "must end in .svg or .png"),
+        (["--json", "no/such/folder.json"], "cannot write"),
+        (["--cuts", "-1"], "must be 0 or more"),
+    ],
+)
+def test_bad_option_is_refused_before_measuring(arguments, message, capsys):
+    with pytest.raises(SystemExit):
+        main(arguments)
+    assert message in capsys.readouterr().err

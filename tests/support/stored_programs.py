@@ -1,0 +1,89 @@
+"""The exported programs in `stored_programs/`, one for each FFI target, and what they must return.
+
+They stand for what users have stored, so they are never made again. For a new target, add an entry
+to `PROGRAMS`, write its call out in `test_released_targets.py`, and run this file with the oldest
+supported JAX and a build that has CUDA kernels:
+
+    python tests/support/stored_programs.py
+"""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import reference
+from programs import NATIVE, pull_back
+from samples import random_counts, random_mask, random_runs, small_integers
+
+import jax_baracuda as jb
+
+FOLDER = Path(__file__).with_suffix("")
+
+# The rows are long enough for the kernels to use the workspace, whose size is stored too.
+LENGTH = 100_003
+X = small_integers((2, LENGTH), np.float32)
+KEYS, WHERE = random_runs(X.shape, np.float32, 20), random_mask(X.shape, 0.99)
+COUNTS = random_counts(X.shape)
+
+# For each target: a function, its arguments, and a function that returns the right result.
+PROGRAMS = {
+    "jax_baracuda_flip_v1": (lambda x: jb.flip(x, 1, inplace=True), [X], lambda: X[:, ::-1]),
+    "jax_baracuda_repeat_v1": (
+        lambda x: jb.repeat(x, (2, 3), **NATIVE),
+        [X],
+        lambda: np.tile(X, (2, 3)),
+    ),
+    "jax_baracuda_repeat_grad_v1": (
+        lambda x: pull_back(jb.tile)(x[:, :1], x, LENGTH, **NATIVE),
+        [X],
+        lambda: X.sum(1, keepdims=True),
+    ),
+    "jax_baracuda_cast_v1": (
+        lambda x: jb.cast(x, np.uint8, saturate=True, **NATIVE),
+        [X.astype(np.int32)],
+        lambda: X.clip(0).astype(np.uint8),
+    ),
+    "jax_baracuda_unique_consecutive_v1": (
+        lambda x, where: jb.unique_consecutive(
+            x, where=where, fill_value=9, equal_nan=True, return_index=True, return_inverse=True
+        ),
+        [KEYS, WHERE],
+        lambda: reference.encode(KEYS, None, WHERE, 9, equal_nan=True),
+    ),
+    "jax_baracuda_unique_v1": (
+        lambda x: jb.unique(x, size=16384, fill_value=9),
+        [KEYS[:, :4096]],
+        lambda: reference.unique(KEYS[:, :4096], 16384, None, 9)[:3],
+    ),
+    "jax_baracuda_repeat_interleave_v1": (
+        lambda x, counts: jb.repeat_interleave(x, counts, 1, size=2 * LENGTH, fill_value=9),
+        [X, COUNTS],
+        lambda: reference.decode(X, COUNTS, 1, 2 * LENGTH, 9),
+    ),
+    "jax_baracuda_repeat_interleave_grad_v1": (
+        lambda x, counts: pull_back(jb.repeat_interleave)(x, x, counts, 1, size=LENGTH),
+        [X, COUNTS],
+        lambda: reference.sum_segments(X, COUNTS, 1),
+    ),
+}
+
+
+def path_of(target):
+    return FOLDER / f"{target}.bin"
+
+
+def store_missing_programs():
+    if "cuda" not in jb.native_platforms():
+        raise SystemExit("This build has no CUDA kernels, so it would store the XLA form for CUDA.")
+    jax.config.update("jax_traceback_in_locations_limit", 0)  # Keeps file names out.
+    for target, (function, arguments, _) in PROGRAMS.items():
+        if not path_of(target).exists():
+            export = jax.export.export(
+                jax.jit(function), platforms=("cpu", "cuda"), disabled_checks=jb.export_checks()
+            )
+            path_of(target).write_bytes(export(*arguments).serialize())
+            print("stored", target)
+
+
+if __name__ == "__main__":
+    store_missing_programs()
