@@ -26,9 +26,9 @@ ask_python(JAXLIB_DIR "import jaxlib; print(jaxlib.__path__[0])")
 ask_python(JAXLIB_VERSION "import jaxlib.version as v; print(v.__version__)")
 
 # The kernels reinterpret buffers as words and vectors. They never read a floating-point flag, and
-# saying so lets their selects vectorise.
+# saying so lets their selects vectorise. Their wide vectors never leave a source file, so have no ABI.
 add_compile_options(
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-fno-strict-aliasing;-fno-trapping-math;-ffp-contract=off>")
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wno-psabi;-fno-strict-aliasing;-fno-trapping-math;-ffp-contract=off>")
 if(JAX_BARACUDA_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitizers};-O0;-g1>")
@@ -39,6 +39,9 @@ endif()
 set(standard_headers <algorithm> <array> <atomic> <cmath> <functional> <memory> <span> <sstream>
                      <thread> <variant> <vector>)
 
+# The families are found by their folders. Each source includes its own family's plan alone, so a
+# change to one rebuilds no other's kernels.
+#
 # The planners and the reading of XLA's call frames, which all the extensions share.
 file(GLOB plan_sources CONFIGURE_DEPENDS ffi/base/*.cc ffi/ops/*/*.cc ffi/ops/*/tuning/*.cc)
 add_library(planner STATIC ${plan_sources} ffi/xla/handlers.cc)

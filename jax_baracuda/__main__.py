@@ -14,7 +14,7 @@ import jaxlib.version
 import numpy as np
 
 import jax_baracuda as jb
-from jax_baracuda._arguments.checks import Implementation
+from jax_baracuda._arguments.static import Implementation
 from jax_baracuda._primitive.extensions import EXTENSIONS, HOW_TO_GET_CUDA
 
 

@@ -14,16 +14,29 @@ jaxlib_version: str
 
 def handlers() -> dict[str, CapsuleType]: ...
 def plan(
-    target: str, operands: _ArrayTypes, results: _ArrayTypes, attributes: _Attributes, /
+    target: str,
+    operands: _ArrayTypes,
+    results: _ArrayTypes,
+    attributes: _Attributes,
+    in_place: bool,
+    /,
+) -> dict[str, Any]: ...
+def rehearse(
+    target: str,
+    operands: _ArrayTypes,
+    results: _ArrayTypes,
+    attributes: _Attributes,
+    in_place: bool,
+    /,
 ) -> dict[str, Any]: ...
 def run(
     target: str,
     operands: _ArrayTypes,
     results: _ArrayTypes,
     attributes: _Attributes,
+    in_place: bool,
     buffers: Sequence[NDArray[np.uint8]],
     offsets: Sequence[int],
-    in_place: bool,
     wide_index: bool,
     threads: int,
     prefill: bool,

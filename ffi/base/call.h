@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "base/dtype.h"
+#include "base/plan.h"
 
 namespace baracuda {
 
@@ -41,13 +41,14 @@ using Attribute = std::variant<int64_t, std::span<const int64_t>>;
 // It borrows its shapes, names and lists, since copying them would cost as much as a small kernel.
 struct Call {
   Platform platform = Platform::kCpu;
-  // Lets tests reach the 64-bit index with small arrays.
+  // Whether the first result has the first operand's buffer.
+  bool in_place = false;
+  // Lets tests reach the 64-bit index of the family `tiles` with small arrays.
   bool force_wide_index = false;
   std::vector<Array> operands;
   std::vector<Array> results;
   std::vector<std::pair<std::string_view, Attribute>> attributes;
 
-  bool on_cuda() const { return platform == Platform::kCuda; }
   // A single value counts as a list of one, and the other way round.
   std::span<const int64_t> integers(std::string_view name) const;
   int64_t integer(std::string_view name) const;
@@ -56,28 +57,6 @@ struct Call {
   void expect_arrays(size_t num_operands, size_t num_results) const;
   // Whether an offset into one of the arrays, in bytes, may need more than 32 bits.
   bool needs_wide_index() const;
-};
-
-// What `explain` reports of a plan.
-struct Summary {
-  std::string_view kernel;
-  std::vector<int64_t> shape;
-  int vector_bytes = kVectorBytes;
-  int64_t workspace_bytes = 0;
-  // Empty if nothing is added.
-  std::string_view accumulator = {};
-  bool bit_exact = true;
-
-  void set_accumulator(DType dtype) {
-    accumulator = name_of(accumulator_of(dtype));
-    bit_exact = is_integer(dtype);
-  }
-};
-
-template <class Plan>
-struct Planned {
-  Plan plan;
-  Summary summary;
 };
 
 // The handler turns the exception into an FFI error.

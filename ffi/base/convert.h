@@ -1,4 +1,4 @@
-// The rules of `cast`, and of the accumulators in which gradients are added.
+// The rules of `cast`.
 
 #pragma once
 
@@ -119,30 +119,5 @@ class Converter {
   Bound high_{};
   bool saturate_;
 };
-
-// Integers are added in a word or wider, which wraps as their own width would.
-template <class T>
-using Accumulator =
-    std::conditional_t<Narrow<T>, float, std::conditional_t<(sizeof(T) < 4), uint32_t, T>>;
-
-constexpr int accumulator_bytes(DType real) { return most(width_of(real), 4); }
-
-template <class T>
-JB_INLINE Accumulator<T> to_accumulator(T value) {
-  if constexpr (Narrow<T>) {
-    return widen(value);
-  } else {
-    return value;
-  }
-}
-
-template <class T>
-JB_INLINE T from_accumulator(Accumulator<T> sum) {
-  if constexpr (Narrow<T>) {
-    return narrow<T>(sum);
-  } else {
-    return static_cast<T>(sum);
-  }
-}
 
 }  // namespace baracuda

@@ -108,12 +108,6 @@ void visit_float(DType dtype, Visit&& visit) {
   throw std::logic_error("a dtype without a kernel passed the checks");
 }
 
-// Sums wrap, so integers of one width share a kernel.
-template <class Visit>
-void visit_summand(DType dtype, Visit&& visit) {
-  is_integer(dtype) ? visit_width<8>(width_of(dtype), visit) : visit_float(dtype, visit);
-}
-
 // A boolean is visited as the uint8 that holds it.
 template <class Visit>
 void visit_number(DType dtype, Visit&& visit) {

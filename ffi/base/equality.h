@@ -1,4 +1,4 @@
-// Decides from their bits whether neighbouring elements belong to one run.
+// Decides from their bits whether neighbouring keys belong to one run.
 
 #pragma once
 
@@ -13,7 +13,9 @@ struct Equality {
   uint64_t infinity;
 };
 
-// Compares all the keys that are packed in a word at once. No carry crosses from key to key.
+// Compares all the keys that are packed in a word at once (SWAR). Adding `kRest` to a key without
+// its top bit sets that bit exactly if the key is not zero, and adding `nan_bias_` sets it exactly
+// if the key is a NaN. Neither sum carries into the next key.
 template <class Key, class Word = Key>
 class KeyComparer {
  public:

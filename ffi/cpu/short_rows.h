@@ -1,19 +1,34 @@
+// Encodes rows so short that setting up vectors for each would be most of the work.
+//
+// A group of rows is compared and padded at once. Then each key in turn rewrites the slot of its
+// run, so no branch depends on the data.
+
 #pragma once
 
+#include "base/encoding.h"
 #include "cpu/threads.h"
-#include "ops/encode/encode.h"
 
 namespace baracuda::cpu {
 
-// Sorting by insertion pays for shorter rows than the rest does.
-inline constexpr int kMaxShortRow = 16, kMaxShortSortedRow = 8;
+// What a group holds at most. Its results are put together on the stack.
+inline constexpr int kGroupKeys = 512, kGroupSlots = 512;
+// More slots than this would leave a group too few rows.
+inline constexpr int kMaxShortRowSlots = 64;
 
-// Whether the rows are so short that setting up vectors for each would be most of the work.
-inline bool has_short_rows(const EncodePlan& plan) {
-  return 0 < plan.length && plan.length <= (plan.sorts ? kMaxShortSortedRow : kMaxShortRow) &&
-         plan.size <= 64;
+// `keys` holds the rows from `first_row` on.
+void encode_group(const Encoding& encoding, int64_t first_row, int rows, const void* keys);
+
+// Calls `visit(first_row, rows, keys)` for each group.
+template <class Visit>
+void for_each_group(const Encoding& encoding, const Threads& threads, Visit visit) {
+  const int64_t length = encoding.length, size = encoding.size, width = encoding.key_bytes();
+  const int64_t rows = least(kGroupKeys / length, kGroupSlots / most(size, 1));
+  const int64_t row_bytes = (length + size) * (width + sizeof(int32_t));
+  threads.for_each(ceil_div(encoding.rows, rows), rows * row_bytes, [&](int64_t group) {
+    const int64_t row = group * rows;
+    visit(row, static_cast<int>(least(rows, encoding.rows - row)),
+          encoding.keys + row * length * width);
+  });
 }
-
-void encode_short_rows(const EncodePlan& plan, const Threads& threads);
 
 }  // namespace baracuda::cpu

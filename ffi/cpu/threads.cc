@@ -60,11 +60,12 @@ struct Loop {
 }  // namespace
 
 void Threads::for_ranges(int64_t count, int64_t item_bytes, const Body& body) const {
+  if (count == 0) return;
+  if (rehearsal_) return rehearsal_->push_back({body.type(), count, 0});
   const int64_t threads = std::min({count_, count, count * item_bytes / kMinThreadBytes});
   if (threads <= 1) {
     const DefaultFloatMode mode;
-    if (count > 0) body(0, count);
-    return;
+    return body(0, count);
   }
   const auto loop = std::make_shared<Loop>();
   loop->body = &body;

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <functional>
 
+#include "base/rehearsal.h"
+
 namespace baracuda::cpu {
 
 class Threads {
@@ -17,18 +19,24 @@ class Threads {
    public:
     template <class Callable>
     Body(const Callable& callable)
-        : callable_(&callable), call_([](const void* borrowed, int64_t begin, int64_t end) {
+        : callable_(&callable),
+          call_([](const void* borrowed, int64_t begin, int64_t end) {
             (*static_cast<const Callable*>(borrowed))(begin, end);
-          }) {}
+          }),
+          type_(&typeid(Callable)) {}
 
     void operator()(int64_t begin, int64_t end) const { call_(callable_, begin, end); }
+    // A lambda's type is named after the function that it is written in.
+    const std::type_info* type() const { return type_; }
 
    private:
     const void* callable_;
     void (*call_)(const void*, int64_t, int64_t);
+    const std::type_info* type_;
   };
 
   Threads(int64_t count, Schedule schedule) : count_(count), schedule_(std::move(schedule)) {}
+  explicit Threads(Rehearsal& rehearsal) : rehearsal_(&rehearsal) {}
 
   // Calls `body` on ranges that cover [0, count), in the default floating-point mode, and returns
   // when all are done. Each item moves about `item_bytes`; a small loop stays on this thread.
@@ -45,8 +53,9 @@ class Threads {
   }
 
  private:
-  int64_t count_;
+  int64_t count_ = 1;
   Schedule schedule_;
+  Rehearsal* rehearsal_ = nullptr;
 };
 
 }  // namespace baracuda::cpu

@@ -1,4 +1,6 @@
 // Writes a span of global memory in aligned vectors, wherever it starts.
+//
+//   |.....hhh|bbbbbbbb|bbbbbbbb|tt......|      head and tail byte by byte, the body in vectors
 
 #pragma once
 
@@ -6,7 +8,6 @@
 
 namespace baracuda::cuda {
 
-// A destination as a head of single bytes, a body of aligned vectors, and a tail.
 template <int kThreads>
 class Destination {
  public:

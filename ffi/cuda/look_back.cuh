@@ -1,30 +1,40 @@
-// How a tile of a long row learns what came before it, without a second pass over the keys.
+// How a tile of a long row learns what came before it, without a second pass over the keys. This is
+// the decoupled look-back of Merrill and Garland's single-pass scan.
 //
 // Each tile publishes its own progress as soon as it has it, and the row's once it knows that. A
 // tile adds up its predecessors' back to the nearest one that knows the row's.
+//
+//   status   | row | row | own | own | own |  ?  |
+//                   \_____________________/   ^ the tile that looks back
 
 #pragma once
 
+#include <cuda/atomic>
+
+#include "base/encoding.h"
 #include "cuda/block.cuh"
 
 namespace baracuda::cuda {
 
+// A status is all that its reader needs, so no access to one has to be ordered with any other.
+using AtomicWord = ::cuda::atomic_ref<uint64_t, ::cuda::thread_scope_device>;
+inline constexpr auto kRelaxed = ::cuda::memory_order_relaxed;
+
 // Tiles are handed out in the order in which blocks start, so none waits for one that has not.
 JB_DEVICE uint32_t take_ticket(uint64_t* counter) {
   __shared__ uint32_t ticket;
-  if (thread_index() == 0) ticket = atomicAdd(reinterpret_cast<uint32_t*>(counter), 1u);
+  if (thread_index() == 0) ticket = AtomicWord(*counter).fetch_add(1, kRelaxed);
   __syncthreads();
   return ticket;
 }
 
-// The word is all that the reader needs, so no fence orders it with other writes.
 JB_DEVICE void publish(uint64_t* status, TileStatus::State state, Progress progress) {
-  *static_cast<volatile uint64_t*>(status) = TileStatus::of(state, progress).word;
+  AtomicWord(*status).store(TileStatus::of(state, progress).word, kRelaxed);
 }
 
 // The progress of the `predecessors` tiles whose statuses end just before `status`. One whole warp
 // has to call it.
-JB_DEVICE Progress look_back(const volatile uint64_t* status, int predecessors) {
+JB_DEVICE Progress look_back(uint64_t* status, int predecessors) {
   // Hundreds of tiles are in flight, and a round trip to their statuses is slow.
   constexpr int kBatch = 4;
   constexpr int kPauseNanoseconds = 100;
@@ -38,7 +48,8 @@ JB_DEVICE Progress look_back(const volatile uint64_t* status, int predecessors) 
     const auto poll = [&] {
       JB_UNROLL
       for (int k = 0, back = distance; k < kBatch; ++k, back += kWarpSize) {
-        if (!seen[k].word) seen[k].word = back <= predecessors ? status[-back] : row_start;
+        if (seen[k].word) continue;
+        seen[k].word = back <= predecessors ? AtomicWord(status[-back]).load(kRelaxed) : row_start;
       }
     };
     poll();

@@ -1,30 +1,34 @@
-// Finds the first element, or *head*, of each run in a tile of keys.
+// Finds the first key, or *head*, of each run in a tile.
 //
 // Each thread takes 128 consecutive bytes from shared memory, compares a word of keys at a time,
-// and keeps a bit for each. From there on the work follows the number of runs, not of keys.
+// and keeps a bit for each. A scan of the threads' counts gives each head its *rank*: the number of
+// heads before it in the tile. The heads' positions are then listed by rank in shared memory, so
+// from there on the work follows the number of runs, not of keys.
+//
+//   keys       7 7 7 2 | 2 5 5 5      two threads' keys
+//   head bits  1 0 0 1 | 0 1 0 0
+//   list       0 3 5 8                the tile's end closes it, so each length is a difference
 
 #pragma once
 
+#include "cuda/key_tiles.h"
 #include "cuda/scan.cuh"
 #include "cuda/staging.cuh"
 
 namespace baracuda::cuda {
 
-inline constexpr int kEncodeThreads = 256;
-
-// Where a byte of the tile lies in shared memory. Each thread's vectors are permuted differently,
-// so that threads in step use different banks.
+// Where a byte of the tile lies in shared memory. This swizzle permutes each thread's vectors
+// differently, so that threads in step use different banks.
 JB_DEVICE std::byte* staged_key(uint32_t offset) {
-  static_assert(kCudaEncodeTileBytes / kEncodeThreads == 128);
+  static_assert(kKeyTileBytes / kKeyTileThreads == 128);
   return dynamic_shared() + (offset ^ (offset >> 3 & 0x70));
 }
 
-// Positions count from the multiple of kEncodeAlignment at or before the tile's first element.
-// A head's *rank* is the number of heads before it in the tile.
+// Positions count from the multiple of kKeyAlignment at or before the tile's first element.
 template <class Key, bool kMasked>
 class RunHeads {
-  static constexpr int kThreads = kEncodeThreads;
-  static constexpr int kThreadBytes = kCudaEncodeTileBytes / kThreads;
+  static constexpr int kThreads = kKeyTileThreads;
+  static constexpr int kThreadBytes = kKeyTileBytes / kThreads;
   static constexpr int kThreadKeys = kThreadBytes / sizeof(Key);
   static constexpr int kBits = least(kThreadKeys, 32);
   static constexpr int kWords = kThreadKeys / kBits;
@@ -33,28 +37,28 @@ class RunHeads {
 
  public:
   // The dynamic shared memory for the keys and the list.
-  static int shared_bytes(const EncodePlan& plan) {
-    return kCudaEncodeTileBytes + (list_index(plan.round_heads) + 1) * sizeof(Entry);
+  static int shared_bytes(int heads_per_round) {
+    return kKeyTileBytes + (list_index(heads_per_round) + 1) * sizeof(Entry);
   }
 
   // The tile is `elements` long from `start` in the whole array, and `column` into a row. Once it
   // is staged, `reorder(begin())` may change it.
   template <class Reorder>
-  JB_DEVICE RunHeads(const EncodePlan& plan, int64_t start, int column, int elements,
+  JB_DEVICE RunHeads(const Encoding& encoding, int64_t start, int column, int elements,
                      Reorder reorder)
-      : begin_(static_cast<int>(start & (kEncodeAlignment - 1))), end_(begin_ + elements) {
-    const int64_t origin = start - begin_, total = plan.rows * plan.length;
-    const Key* keys = reinterpret_cast<const Key*>(plan.keys) + origin;
+      : begin_(static_cast<int>(start & (kKeyAlignment - 1))), end_(begin_ + elements) {
+    const int64_t origin = start - begin_, total = encoding.rows * encoding.length;
+    const Key* keys = reinterpret_cast<const Key*>(encoding.keys) + origin;
     start_vectors<kThreads>(
-        {plan.keys, total * int64_t{sizeof(Key)}}, reinterpret_cast<const std::byte*>(keys),
+        {encoding.keys, total * int64_t{sizeof(Key)}}, reinterpret_cast<const std::byte*>(keys),
         whole_vectors(end_ * sizeof(Key)), staged_key(thread_index() * kVectorBytes));
     const bool has_previous = thread_index() == 0 && origin > 0;
     Key previous = has_previous ? keys[-1] : 0;
-    const uint32_t previous_valid = kMasked && has_previous ? plan.where[origin - 1] & 1 : 0;
-    if constexpr (kMasked) pack_mask(plan, origin);
+    const uint32_t previous_valid = kMasked && has_previous ? encoding.where[origin - 1] & 1 : 0;
+    if constexpr (kMasked) pack_mask(encoding, origin);
 
     uint32_t forced[kWords] = {};
-    if (column == 0) for_each_row(plan, [&](int w, int bit, int) { forced[w] |= 1u << bit; });
+    if (column == 0) for_each_row(encoding, [&](int w, int bit, int) { forced[w] |= 1u << bit; });
     JB_UNROLL
     for (int w = 0; w < kWords; ++w) valid_[w] = below(end_, w) & ~below(begin_, w);
     finish_spans();
@@ -63,7 +67,8 @@ class RunHeads {
     if (first() < end_) {
       if constexpr (kMasked) apply_mask(previous_valid, forced);
       if (thread_index() > 0) previous = key(first() - 1);
-      plan.equality.is_float ? compare<true>(plan, previous) : compare<false>(plan, previous);
+      encoding.equality.is_float ? compare<true>(encoding, previous)
+                                 : compare<false>(encoding, previous);
     }
     uint32_t counts = 0;
     JB_UNROLL
@@ -96,8 +101,8 @@ class RunHeads {
 
   // Calls `use(row, rank)` with the heads before each row, in the thread where the row starts.
   template <class Use>
-  JB_DEVICE void with_row_ranks(const EncodePlan& plan, Use use) const {
-    for_each_row(plan, [&](int w, int bit, int row) {
+  JB_DEVICE void with_row_ranks(const Encoding& encoding, Use use) const {
+    for_each_row(encoding, [&](int w, int bit, int row) {
       use(row, rank_of_word(w) + __popc(heads_[w] & ((1u << bit) - 1)));
     });
   }
@@ -176,7 +181,7 @@ class RunHeads {
     return i + i / 32 * uint32_t{4 / sizeof(Entry)};
   }
   JB_DEVICE static Entry& listed(int i) {
-    return reinterpret_cast<Entry*>(dynamic_shared() + kCudaEncodeTileBytes)[list_index(i)];
+    return reinterpret_cast<Entry*>(dynamic_shared() + kKeyTileBytes)[list_index(i)];
   }
 
   JB_DEVICE Entry entry(int w, int bit) const {
@@ -194,24 +199,25 @@ class RunHeads {
 
   // Visits the rows that start among this thread's keys, in a tile that starts with one.
   template <class Visit>
-  JB_DEVICE void for_each_row(const EncodePlan& plan, Visit visit) const {
+  JB_DEVICE void for_each_row(const Encoding& encoding, Visit visit) const {
     const int elements = end_ - begin_;
     int offset = first() - begin_;
-    int row = offset <= 0 ? 0 : plan.by_length.divide(offset - 1) + 1;
-    uint32_t start = row * plan.length;
+    int row = offset <= 0 ? 0 : encoding.by_length.divide(offset - 1) + 1;
+    uint32_t start = row * encoding.length;
     JB_UNROLL
     for (int w = 0; w < kWords; ++w, offset += kBits) {
       const uint32_t end = least(offset + kBits, elements);
-      for (; start < end; start += plan.length) visit(w, start - offset, row++);
+      for (; start < end; start += encoding.length) visit(w, start - offset, row++);
     }
   }
 
   // The mask's bits pass through the list's memory, before there is a list.
   JB_DEVICE static uint16_t* mask_bits() { return reinterpret_cast<uint16_t*>(&listed(0)); }
 
-  JB_DEVICE void pack_mask(const EncodePlan& plan, int64_t origin) const {
+  JB_DEVICE void pack_mask(const Encoding& encoding, int64_t origin) const {
     constexpr int kVectors = kThreadKeys / kVectorBytes, kBatch = least(kVectors, 4);
-    const Input mask = {reinterpret_cast<const std::byte*>(plan.where), plan.rows * plan.length};
+    const Input mask = {reinterpret_cast<const std::byte*>(encoding.where),
+                        encoding.rows * encoding.length};
     const std::byte* from = mask.data + origin;
     const auto pack = [&](int i, const Vector& flags) {
       // Two words' flags interleave in the nibbles of one, which a product then gathers.
@@ -264,10 +270,10 @@ class RunHeads {
   }
 
   template <bool kFloat>
-  JB_DEVICE void compare(const EncodePlan& plan, Key previous_key) {
+  JB_DEVICE void compare(const Encoding& encoding, Key previous_key) {
     using Packed = std::conditional_t<sizeof(Key) == 8, uint64_t, uint32_t>;
     constexpr int kPerPacked = sizeof(Packed) / sizeof(Key), kKeyBits = 8 * sizeof(Key);
-    const KeyComparer<Key, Packed> comparer(plan.equality);
+    const KeyComparer<Key, Packed> comparer(encoding.equality);
     Packed last = Packed{previous_key} << (kPerPacked - 1) * kKeyBits;
     JB_UNROLL
     for (int offset = 0; offset < kThreadBytes; offset += kVectorBytes) {

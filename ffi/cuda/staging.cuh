@@ -1,7 +1,12 @@
 // Copies spans of global memory to shared memory, without waiting for them.
 //
-// Global memory is always read in aligned vectors, wherever a span starts. That is why an odd
-// shape costs no more than a round one.
+// Global memory is always read in aligned 16-byte vectors, wherever a span starts. That is why an
+// odd shape costs no more than a round one. The copy, or *stage*, keeps the span's *phase*: the
+// bytes by which it starts past a vector boundary.
+//
+//   global   |....ssss|ssssssss|ssssss..|      s: the span
+//   stage    |....ssss|ssssssss|ssssss..|      .: neighbours that come along, and are ignored
+//             <-->  phase
 
 #pragma once
 
@@ -10,13 +15,6 @@
 #include "cuda/vectors.cuh"
 
 namespace baracuda::cuda {
-
-JB_INLINE constexpr int whole_vectors(int bytes) {
-  return (bytes + kVectorBytes - 1) & -kVectorBytes;
-}
-
-// The shared memory for a span at any phase, with room for a shifted read of its end.
-JB_INLINE constexpr int stage_bytes(int bytes) { return whole_vectors(bytes) + 2 * kVectorBytes; }
 
 // A warp can start a span by itself, with its own size as `kThreads`.
 template <int kThreads>
@@ -72,8 +70,8 @@ JB_DEVICE T* start_span(const Input& input, const T* from, int count, std::byte*
   return reinterpret_cast<T*>(stage + phase);
 }
 
-// Like `start_span`. If many blocks read the same span, it goes through the L1 cache, which whole
-// vectors pass by: they would all queue for a few slices of the L2 cache.
+// Like `start_span`, for a span that many blocks may read. Copies of 16 bytes bypass the L1 cache,
+// so those blocks would all queue for a few slices of the L2 cache. Copies of 8 bytes do not.
 template <int kThreads, class T>
 JB_DEVICE T* start_span(const Input& input, const T* from, int count, std::byte* stage,
                         bool is_popular) {

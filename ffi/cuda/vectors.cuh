@@ -76,12 +76,17 @@ JB_DEVICE Vector splice(const Vector& first, const Vector& second, int bytes) {
   return result;
 }
 
-template <class T>
-JB_DEVICE Vector splat(T element) {
-  VectorOf<T> elements;
+template <int kSize, class T>
+JB_DEVICE Pack<T, kSize> filled(T element) {
+  Pack<T, kSize> elements;
   JB_UNROLL
   for (T& each : elements.item) each = element;
-  return bit_cast<Vector>(elements);
+  return elements;
+}
+
+template <class T>
+JB_DEVICE Vector splat(T element) {
+  return bit_cast<Vector>(filled<kVectorBytes / sizeof(T)>(element));
 }
 
 // An operand. Kernels read whole vectors around what they need, except at its two ends.

@@ -5,7 +5,7 @@
 
 #include <thread>
 
-#include "cpu/kernels.h"
+#include "cpu/threads.h"
 #include "xla/bindings.h"
 
 #ifdef __x86_64__
@@ -29,6 +29,7 @@ void advise_huge_pages([[maybe_unused]] const Array& result) {
 
 struct CpuBackend {
   static constexpr Platform kPlatform = Platform::kCpu;
+  using Where = cpu::Threads;
   using Context = ffi::ThreadPool;
   using Resource = ffi::ThreadPool;
 
@@ -41,14 +42,14 @@ struct CpuBackend {
   static void run(const Call& call, const Plan& plan, ffi::ThreadPool pool) {
     for (const Array& result : call.results) advise_huge_pages(result);
     const auto schedule = [&](std::function<void()> task) { pool.Schedule(std::move(task)); };
-    cpu::run(plan, cpu::Threads(pool.num_threads(), schedule));
+    dispatch(plan, cpu::Threads(pool.num_threads(), schedule));
   }
 
   template <class Plan>
   static void run_alone(const Plan& plan, int threads) {
     std::vector<std::thread> pool;
     const auto schedule = [&](std::function<void()> task) { pool.emplace_back(std::move(task)); };
-    cpu::run(plan, cpu::Threads(threads, schedule));
+    dispatch(plan, cpu::Threads(threads, schedule));
     for (std::thread& thread : pool) thread.join();
   }
 

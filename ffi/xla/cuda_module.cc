@@ -1,6 +1,6 @@
 // The CUDA extension. The runtime is linked statically, so it imports without a driver or a GPU.
 
-#include "cuda/kernels.h"
+#include "cuda/stream.h"
 #include "xla/bindings.h"
 
 namespace baracuda {
@@ -8,6 +8,7 @@ namespace {
 
 struct CudaBackend {
   static constexpr Platform kPlatform = Platform::kCuda;
+  using Where = cuda::Stream;
   using Context = ffi::PlatformStream<cudaStream_t>;
   using Resource = cudaStream_t;
 
@@ -19,12 +20,12 @@ struct CudaBackend {
 
   template <class Plan>
   static void run(const Call&, const Plan& plan, cudaStream_t stream) {
-    cuda::run(plan, stream);
+    dispatch(plan, cuda::Stream(stream));
   }
 
   template <class Plan>
   static void run_alone(const Plan& plan, int /*threads*/) {
-    cuda::run(plan, nullptr);
+    dispatch(plan, cuda::Stream(nullptr));
     cuda::check(cudaStreamSynchronize(nullptr));
   }
 

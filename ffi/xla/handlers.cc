@@ -71,6 +71,8 @@ Call read_call(Platform platform, ffi::RemainingArgs operands, ffi::RemainingRet
     require(buffer.has_value(), "result ", i, " is not an array");
     call.results.push_back(read_array(**buffer));
   }
+  call.in_place = !call.operands.empty() && !call.results.empty() &&
+                  call.operands[0].data == call.results[0].data;
   for (std::string_view name : attributes) {
     call.attributes.emplace_back(name, read_attribute(attributes, name));
   }

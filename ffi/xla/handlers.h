@@ -13,7 +13,6 @@ namespace ffi = xla::ffi;
 Call read_call(Platform platform, ffi::RemainingArgs operands, ffi::RemainingRets results,
                ffi::Dictionary attributes);
 
-// `Backend` gives the platform, the context that its kernels run in, and the handlers' traits.
 template <class Backend, size_t kIndex>
 ffi::Error handle(typename Backend::Resource resource, ffi::RemainingArgs operands,
                   ffi::RemainingRets results, ffi::Dictionary attributes) {

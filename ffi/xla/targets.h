@@ -7,8 +7,9 @@
 
 #include "ops/cast/cast.h"
 #include "ops/encode/encode.h"
+#include "ops/segments/reduce_segments.h"
 #include "ops/segments/repeat_interleave.h"
-#include "ops/segments/sum_segments.h"
+#include "ops/sort/sort.h"
 #include "ops/tiles/rearrange.h"
 #include "ops/tiles/sum_copies.h"
 
@@ -17,6 +18,7 @@ namespace baracuda {
 template <class Plan>
 struct Target {
   const char* name;
+  // What `explain` calls it.
   const char* op;
   Planned<Plan> (*plan)(const Call&);
 };
@@ -27,10 +29,18 @@ inline constexpr std::tuple kTargets = {
     Target<SumCopiesPlan>{"jax_baracuda_repeat_grad_v1", "repeat_grad", plan_sum_copies},
     Target<CastPlan>{"jax_baracuda_cast_v1", "cast", plan_cast},
     Target<EncodePlan>{"jax_baracuda_unique_consecutive_v1", "unique_consecutive", plan_encode},
-    Target<EncodePlan>{"jax_baracuda_unique_v1", "unique", plan_unique},
-    Target<DecodePlan>{"jax_baracuda_repeat_interleave_v1", "repeat_interleave", plan_decode},
-    Target<SumSegmentsPlan>{"jax_baracuda_repeat_interleave_grad_v1", "repeat_interleave_grad",
-                            plan_sum_segments},
+    Target<SortPlan>{"jax_baracuda_unique_v1", "unique", plan_unique},
+    Target<RepeatInterleavePlan>{"jax_baracuda_repeat_interleave_v1", "repeat_interleave",
+                                 plan_repeat_interleave},
+    Target<ReduceSegmentsPlan>{"jax_baracuda_repeat_interleave_grad_v1", "repeat_interleave_grad",
+                               plan_sum_segments},
 };
+
+// The one way from a plan to its kernel: for the handlers, the tests' direct calls and rehearsals.
+// Argument-dependent lookup finds the `run` of the back end that `where` belongs to.
+template <class Plan, class Where>
+void dispatch(const Plan& plan, const Where& where) {
+  if (plan.kernel != Plan::Kernel::kNone) run(plan, where);
+}
 
 }  // namespace baracuda

@@ -1,4 +1,4 @@
-"""The `counts` of `repeat_interleave`: their checks, and the positions that they stand for."""
+"""Checks the `counts` of `repeat_interleave`."""
 
 import functools
 import math
@@ -7,23 +7,24 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jax_baracuda._arguments import checks, extents
-from jax_baracuda._arguments.checks import MAX_LENGTH, describe
+from jax_baracuda._arguments import extents
+from jax_baracuda._arguments.arrays import check_array, describe
+from jax_baracuda._arguments.static import MAX_LENGTH, axis_from_end, check_size
 from jax_baracuda._numerics import dtypes
 
 _NAME = "repeat_interleave"
 
 
-def check(
+def check_counts(
     counts: Any, shape: tuple[int, ...], axis: int | None, size: Any
 ) -> tuple[Array | None, int | None, int]:
     """Checks `counts` and `size` for an `x` of `shape`.
 
     Returns the counts, or None and the one count that they all are, and the result's length.
     """
-    size = checks.check_size(_NAME, size)
+    size = check_size(_NAME, size)
     if size is None and type(counts) is int and 0 <= counts <= MAX_LENGTH:
         total = counts * _check_shape((), shape, axis)
         if type(total) is int and total <= MAX_LENGTH:  # The commonest call needs no NumPy.
@@ -46,7 +47,7 @@ def check(
             return counts, None, size
         extent = extents.measure(counts, with_total=size is None)
 
-    runs = _check_shape(extent.shape, shape, axis)
+    segments = _check_shape(extent.shape, shape, axis)
     least, most = extent.least, extent.most
     if least < 0:
         raise ValueError(
@@ -54,13 +55,13 @@ def check(
             "jnp.maximum(counts, 0)."
         )
     if size is None:
-        size = most * runs if least == most or extent.shape[-1] == 1 else extent.largest_total
+        size = most * segments if least == most or extent.shape[-1] == 1 else extent.largest_total
         if isinstance(size, int) and size > MAX_LENGTH:
             raise ValueError(
                 f"{_NAME}: `counts` add up to at least {size} in a row, and the limit is "
                 "2**31 - 1. Pass `size` to cut the rows, or split them."
             )
-    if least == most and size == most * runs and not _widens(extent.shape, shape):
+    if least == most and size == most * segments and not _widens(extent.shape, shape):
         return None, most, size
     return counts, None, size
 
@@ -73,7 +74,7 @@ def _widens(counts: tuple[int, ...], shape: tuple[int, ...]) -> bool:
 def _as_array(counts: Any) -> Any:
     if isinstance(counts, (list, tuple, range)):
         counts = _from_sequence(counts)
-    counts = checks.check_array(_NAME, "counts", counts)
+    counts = check_array(_NAME, "counts", counts)
     counts = counts if isinstance(counts, Array) else np.asarray(counts)
     if counts.dtype not in dtypes.INTEGERS and not jnp.issubdtype(counts.dtype, jnp.integer):
         raise TypeError(
@@ -107,7 +108,7 @@ def _check_shape(counts: tuple[int, ...], shape: tuple[int, ...], axis: int | No
             )
         full: tuple[int, ...] = (math.prod(shape),)
     else:
-        full = shape[: len(shape) + checks.axis_from_end(_NAME, axis, len(shape)) + 1]
+        full = shape[: len(shape) + axis_from_end(_NAME, axis, len(shape)) + 1]
     if counts and counts != full:
         rows = zip(counts[:-1], full, strict=False)
         rows_fit = all(1 in (own, n) or own == n for own, n in rows)
@@ -126,25 +127,10 @@ def _check_shape(counts: tuple[int, ...], shape: tuple[int, ...], axis: int | No
     return full[-1]
 
 
-def broadcast(counts: Array, shape: tuple[int, ...]) -> Array:
+def broadcast_counts(counts: Array, shape: tuple[int, ...]) -> Array:
     """Gives the counts the shape `[*B, R]`, or `[R]` where all rows share them."""
     if counts.dtype not in dtypes.INTEGERS:
         counts = counts.astype(np.int8)
     if all(length == 1 for length in counts.shape[:-1]) and counts.shape != shape:
         return jnp.broadcast_to(counts.reshape(counts.shape[-1:]), shape[-1:])
     return jnp.broadcast_to(counts, shape)
-
-
-def ends(counts: Array, size: int) -> Array:
-    """Where each run of one row ends, cut off at `size`."""
-    most = counts.dtype.type(min(np.iinfo(counts.dtype).max, MAX_LENGTH))
-    counts = lax.clamp(counts.dtype.type(0), counts, most).astype(np.uint32)
-    # A sum cannot wrap before it has reached `size`, and from there the maximum holds it.
-    sums = jnp.minimum(counts.cumsum(dtype=np.uint32), jnp.asarray(size, np.uint32))
-    return lax.cummax(sums.astype(np.int32))
-
-
-def owners(counts: Array, size: int) -> Array:
-    """The run that each of a row's `size` slots belongs to, or the number of runs for padding."""
-    ended = jnp.zeros(size, np.int32).at[ends(counts, size)].add(1, mode="drop")
-    return ended.cumsum(dtype=np.int32)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jax_baracuda._arguments.checks import MAX_LENGTH
+from jax_baracuda._arguments.static import MAX_LENGTH
 
 
 @dataclasses.dataclass(slots=True)

@@ -1,4 +1,4 @@
-"""The `fill_value` argument of the run-length operations."""
+"""Checks the `fill_value` of the run-length operations."""
 
 import dataclasses
 import functools
@@ -9,9 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jax_baracuda._arguments.checks import check_array, check_intact, describe
+from jax_baracuda._arguments.arrays import check_array, check_intact, describe
 from jax_baracuda._numerics import dtypes
-from jax_baracuda._ops.cast import Cast
 
 
 @jax.tree_util.register_static
@@ -54,7 +53,7 @@ def check_fill(function: str, fill_value: Any, x: Any) -> Fill:
             f"{function}: `fill_value` must be a scalar such as 0, got {describe(fill_value)}."
         )
     if isinstance(fill_value, Array):
-        if dtypes.is_key(fill_value.dtype):
+        if dtypes.is_prng_key(fill_value.dtype):
             raise TypeError(f"{function}: `fill_value` must be a number such as 0, got a PRNG key.")
         if isinstance(fill_value, jax.core.Tracer) or dtypes.is_inexact(dtype):
             _check_real(function, fill_value, dtype)
@@ -64,16 +63,6 @@ def check_fill(function: str, fill_value: Any, x: Any) -> Fill:
         check_array(function, "fill_value", value)
     _check_real(function, value, dtype)
     return _constant(function, value, dtype)
-
-
-def fill_operand(fill: Fill, dtype: np.dtype) -> Array:
-    """Converts a checked fill value to `dtype`, by the rules of `cast`."""
-    if fill is None:
-        return jnp.zeros((), dtype)
-    value = jnp.asarray(fill.value() if isinstance(fill, Constant) else fill)
-    if value.dtype == dtype:
-        return value
-    return Cast("xla", dtype, saturate=False)(value)[0]
 
 
 def _check_real(function: str, value: Any, dtype: np.dtype) -> None:
@@ -102,7 +91,7 @@ def _constant(function: str, value: np.ndarray, dtype: np.dtype) -> Constant:
         # NumPy may round twice, so a number that needs rounding is left to `cast`.
         is_exact = converted.item() == number
         return Constant.of(converted if is_exact else check_array(function, "fill_value", value))
-    if dtypes.is_key(dtype):
+    if dtypes.is_prng_key(dtype):
         dtype = np.dtype(np.uint32)
     least, most = (0, 1) if dtype == np.bool_ else (jnp.iinfo(dtype).min, jnp.iinfo(dtype).max)
     if not (least <= number <= most and number % 1 == 0):

@@ -32,7 +32,7 @@ def is_inexact(dtype: np.dtype) -> bool:
     return jnp.issubdtype(dtype, jnp.inexact)
 
 
-def is_key(dtype: np.dtype) -> bool:
+def is_prng_key(dtype: np.dtype) -> bool:
     return jnp.issubdtype(dtype, jax.dtypes.prng_key)
 
 
@@ -87,9 +87,9 @@ def move_bits(move: Callable[..., Array], *arrays: Array) -> Array:
     return move(*arrays)
 
 
-def through_key_data(operation: Callable[[Array, int], Array], x: Array) -> Array:
+def through_prng_key_data(operation: Callable[[Array, int], Array], x: Array) -> Array:
     """Returns `operation(x, 0)`; for PRNG keys, applies it to their data and its hidden axes."""
-    if not is_key(x.dtype):
+    if not is_prng_key(x.dtype):
         return operation(x, 0)
     data = jax.random.key_data(x)
     result = operation(data, data.ndim - x.ndim)

@@ -27,7 +27,7 @@ class Machine(enum.Enum):
 
 
 @functools.cache
-def machine_for(platform: str | None, exporting: bool) -> Machine:
+def machine_for(platform: str, exporting: bool) -> Machine:
     if platform == "cpu":
         return Machine.CPU
     if platform != "cuda" or exporting:

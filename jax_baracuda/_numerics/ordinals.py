@@ -1,4 +1,4 @@
-"""Integer keys that compare and sort as the values do.
+"""Ordinals: integers that compare and sort as the keys that they stand for do.
 
 XLA's own comparisons will not do, because on the CPU they take a subnormal for zero.
 """
@@ -11,10 +11,10 @@ from jax_baracuda._numerics import dtypes
 from jax_baracuda._numerics.convert import infinity_bits, magnitude_bits
 
 
-def to_keys(x: Array) -> tuple[list[Array], Array | None]:
-    """Returns the keys of `x`, most significant first, and where it is NaN, if it can be.
+def to_ordinals(x: Array) -> tuple[list[Array], Array | None]:
+    """Returns the ordinals of `x`, most significant first, and where it is NaN, if it can be.
 
-    Both zeros have one key. All NaNs have one key too, the largest.
+    Both zeros have one ordinal. All NaNs have one ordinal too, the largest.
     """
     if not dtypes.is_inexact(x.dtype):
         return [x if x.dtype in dtypes.INTEGERS else x.astype(np.int8)], None
@@ -27,18 +27,18 @@ def to_keys(x: Array) -> tuple[list[Array], Array | None]:
     magnitudes = [magnitude_bits(part).astype(signed) for part in parts]
     # A real number has one part, which is both the first and the last.
     is_nan = jnp.maximum(magnitudes[0], magnitudes[-1]) > signed.type(infinity_bits(dtype))
-    keys = []
+    ordinals = []
     for part, magnitude in zip(parts, magnitudes, strict=True):
-        key = jnp.where(lax.bitcast_convert_type(part, signed) < 0, -magnitude, magnitude)
-        keys.append(jnp.where(is_nan, largest_key(signed), key))
-    return keys, is_nan
+        ordinal = jnp.where(lax.bitcast_convert_type(part, signed) < 0, -magnitude, magnitude)
+        ordinals.append(jnp.where(is_nan, last_ordinal(signed), ordinal))
+    return ordinals, is_nan
 
 
-def from_key(key: Array, dtype: np.dtype) -> Array:
-    """A float of `dtype` that has `key`: +0.0 for zero, and some NaN for NaN."""
-    sign = key & key.dtype.type(np.iinfo(key.dtype).min)
-    return lax.bitcast_convert_type(jnp.abs(key) | sign, dtype)
+def from_ordinal(ordinal: Array, dtype: np.dtype) -> Array:
+    """A float of `dtype` that has `ordinal`: +0.0 for zero, and some NaN for NaN."""
+    sign = ordinal & ordinal.dtype.type(np.iinfo(ordinal.dtype).min)
+    return lax.bitcast_convert_type(jnp.abs(ordinal) | sign, dtype)
 
 
-def largest_key(dtype: np.dtype) -> np.integer:
+def last_ordinal(dtype: np.dtype) -> np.integer:
     return dtype.type(np.iinfo(dtype).max)

@@ -12,14 +12,15 @@ from jax import Array
 from jax.core import ShapedArray
 from jax.typing import ArrayLike, DTypeLike
 
-from jax_baracuda._arguments import checks
-from jax_baracuda._arguments.checks import Implementation
+from jax_baracuda._arguments.arrays import check_array, describe
+from jax_baracuda._arguments.static import Implementation, check_flag, check_implementation
 from jax_baracuda._numerics import dtypes
 from jax_baracuda._numerics.convert import convert
 from jax_baracuda._numerics.machine import Machine
-from jax_baracuda._primitive.fusing_operation import FusingOperation
+from jax_baracuda._primitive.fusing import FusingOperation
 from jax_baracuda._primitive.fusion.walk import Axis
 from jax_baracuda._primitive.operation import zero_tangent
+from jax_baracuda._primitive.rules import with_primitive
 
 
 def cast(
@@ -57,41 +58,40 @@ def cast(
     except TypeError:
         raise _not_a_dtype(dtype) from None
     return _cast(
-        checks.check_array("cast", "x", x),
+        check_array("cast", "x", x),
         dtype,
-        checks.check_flag("cast", "saturate", saturate),
-        checks.check_implementation("cast", implementation),
+        check_flag("cast", "saturate", saturate),
+        check_implementation("cast", implementation),
     )
 
 
 def _not_a_dtype(dtype: object) -> TypeError:
     return TypeError(
         "cast: `dtype` must be a numeric or boolean dtype such as jnp.bfloat16, got "
-        f"{checks.describe(dtype)}."
+        f"{describe(dtype)}."
     )
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3), inline=True)
 def _cast(x: Array, dtype: Any, saturate: bool, implementation: Implementation) -> Array:
-    if dtypes.is_key(x.dtype):
+    if dtypes.is_prng_key(x.dtype):
         raise TypeError("cast: `x` holds PRNG keys. Get their bits with jax.random.key_data.")
     try:
         # This also gives astype's warnings: of a truncated dtype, or a dropped imaginary part.
         target = jax.eval_shape(lambda: jnp.zeros((), x.dtype).astype(dtype)).dtype
     except (TypeError, ValueError) as error:
         raise _not_a_dtype(dtype) from error
-    if dtypes.is_key(target):
+    if dtypes.is_prng_key(target):
         raise _not_a_dtype(dtype)
     if saturate and (dtypes.is_complex(x.dtype) or dtypes.is_complex(target)):
         raise ValueError(
             f"cast: `saturate` is True, but complex numbers have no range to clamp to ({x.dtype} "
             f"to {target}). Cast the real and imaginary parts one by one."
         )
-    if implementation is None and target == x.dtype and not saturate:
-        implementation = "xla"  # Which does nothing, where a kernel would copy.
     return Cast(implementation, target, saturate)(x)[0]
 
 
+@with_primitive
 @dataclasses.dataclass(frozen=True)
 class Cast(FusingOperation):
     """Converts each element, so that every axis is a batch axis."""
@@ -127,6 +127,9 @@ class Cast(FusingOperation):
 
     def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
         return next((each for each in (dtype, self.dtype) if each not in dtypes.NUMBERS), None)
+
+    def changes_nothing(self, dtype: np.dtype) -> bool:
+        return dtype == self.dtype and not self.saturate
 
     def attributes(self) -> dict[str, Any]:
         return {"saturate": self.saturate}

@@ -11,12 +11,20 @@ from jax import Array, lax
 from jax.core import ShapedArray
 from jax.typing import ArrayLike
 
-from jax_baracuda._arguments import checks
-from jax_baracuda._arguments.checks import Implementation
+from jax_baracuda._arguments.arrays import check_array
+from jax_baracuda._arguments.static import (
+    Implementation,
+    axis_from_end,
+    check_flag,
+    check_implementation,
+    check_integer,
+    is_sequence,
+)
 from jax_baracuda._numerics import dtypes
 from jax_baracuda._numerics.machine import Machine
-from jax_baracuda._primitive.custom_vjp import LinearOperation
+from jax_baracuda._primitive.custom_vjp import CustomVjp
 from jax_baracuda._primitive.fusion.walk import Axis
+from jax_baracuda._primitive.rules import with_primitive
 
 
 def flip(
@@ -47,10 +55,10 @@ def flip(
                [5, 4, 3]], dtype=int32)
     """
     return _flip(
-        checks.check_array("flip", "x", x),
+        check_array("flip", "x", x),
         _check_axes(axis),
-        checks.check_flag("flip", "inplace", inplace),
-        checks.check_implementation("flip", implementation),
+        check_flag("flip", "inplace", inplace),
+        check_implementation("flip", implementation),
     )
 
 
@@ -60,8 +68,8 @@ def _check_axes(axis: Any) -> tuple[int, ...] | None:
     if type(axis) is int:
         return (axis,)
     expected = "None, an integer or a sequence of integers"
-    axes = axis if checks.is_sequence("flip", "axis", axis) else [axis]
-    return tuple([checks.check_integer("flip", "axis", each, expected) for each in axes])
+    axes = axis if is_sequence("flip", "axis", axis) else [axis]
+    return tuple([check_integer("flip", "axis", each, expected) for each in axes])
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3), inline=True)
@@ -69,7 +77,7 @@ def _flip(
     x: Array, axes: tuple[int, ...] | None, inplace: bool, implementation: Implementation
 ) -> Array:
     named = range(x.ndim) if axes is None else axes
-    from_end = sorted(checks.axis_from_end("flip", axis, x.ndim) for axis in named)
+    from_end = sorted(axis_from_end("flip", axis, x.ndim) for axis in named)
     if len(set(from_end)) < len(from_end):
         raise ValueError(
             f"flip: `axis` {axes} names an axis of an array of rank {x.ndim} twice. "
@@ -79,11 +87,12 @@ def _flip(
     def flip_data(data: Array, hidden: int) -> Array:
         return Flip(implementation, tuple(axis - hidden for axis in from_end), inplace)(data)[0]
 
-    return dtypes.through_key_data(flip_data, x)
+    return dtypes.through_prng_key_data(flip_data, x)
 
 
+@with_primitive
 @dataclasses.dataclass(frozen=True)
-class Flip(LinearOperation):
+class Flip(CustomVjp):
     """Reverses `axes`, which are negative and ascending."""
 
     name = "flip"

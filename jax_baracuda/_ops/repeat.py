@@ -13,13 +13,19 @@ from jax import Array, lax
 from jax.core import ShapedArray
 from jax.typing import ArrayLike
 
-from jax_baracuda._arguments import checks
-from jax_baracuda._arguments.checks import Implementation
+from jax_baracuda._arguments.arrays import check_array, describe
+from jax_baracuda._arguments.static import (
+    Implementation,
+    check_implementation,
+    check_length,
+    is_sequence,
+)
 from jax_baracuda._numerics import dtypes
 from jax_baracuda._numerics.convert import convert
 from jax_baracuda._numerics.machine import Machine
-from jax_baracuda._primitive.custom_vjp import LinearOperation
+from jax_baracuda._primitive.custom_vjp import CustomVjp
 from jax_baracuda._primitive.fusion.walk import Axis
+from jax_baracuda._primitive.rules import with_primitive
 
 
 def repeat(x: ArrayLike, repeats: Sequence[int], *, implementation: Implementation = None) -> Array:
@@ -46,7 +52,7 @@ def repeat(x: ArrayLike, repeats: Sequence[int], *, implementation: Implementati
     if not isinstance(repeats, tuple | list):
         raise ValueError(
             "repeat: `repeats` must be a tuple or list with one count for each axis, got "
-            f"{checks.describe(repeats)}. To lay n copies of x side by side use "
+            f"{describe(repeats)}. To lay n copies of x side by side use "
             "repeat(x, (n,)) or tile(x, n); to repeat each element as jnp.repeat does, use "
             "repeat_interleave(x, n)."
         )
@@ -70,16 +76,16 @@ def tile(
         >>> jb.tile(jnp.array([1, 2]), 2)
         Array([1, 2, 1, 2], dtype=int32)
     """
-    is_sequence = checks.is_sequence("tile", "reps", reps)
-    return _check_and_repeat("tile", "reps", x, reps if is_sequence else [reps], implementation)
+    repeats = reps if is_sequence("tile", "reps", reps) else [reps]
+    return _check_and_repeat("tile", "reps", x, repeats, implementation)
 
 
 def _check_and_repeat(function: str, name: str, x: Any, repeats: Any, implementation: Any) -> Array:
     expected = "a sequence of integers"
     return _repeat(
-        checks.check_array(function, "x", x),
-        tuple([checks.check_length(function, name, count, expected) for count in repeats]),
-        checks.check_implementation(function, implementation),
+        check_array(function, "x", x),
+        tuple([check_length(function, name, count, expected) for count in repeats]),
+        check_implementation(function, implementation),
         (function, name),
     )
 
@@ -98,11 +104,11 @@ def _repeat(
     def repeat_data(data: Array, hidden: int) -> Array:
         return Repeat(implementation, repeats + (1,) * hidden, caller=function)(data)[0]
 
-    return dtypes.through_key_data(repeat_data, x)
+    return dtypes.through_prng_key_data(repeat_data, x)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Copies(LinearOperation):
+class _Copies(CustomVjp):
     """What `Repeat` and its transpose have in common. `repeats` describes the trailing axes."""
 
     carries = ("reduced", "unreduced")
@@ -131,6 +137,7 @@ class _Copies(LinearOperation):
         return (*batch, *itertools.chain(*zip(self.repeats, row.shape, strict=True)))
 
 
+@with_primitive
 class Repeat(_Copies):
     """The handler reads the repeats off the shapes, so the call has no attributes."""
 
@@ -161,6 +168,7 @@ class Repeat(_Copies):
         return None if dtypes.has_whole_bytes(dtype) else dtype
 
 
+@with_primitive
 class SumCopies(_Copies):
     """Adds up the copies that `Repeat` made."""
 

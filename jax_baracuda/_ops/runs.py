@@ -11,7 +11,7 @@ from typing import NoReturn
 import jax
 from jax import Array
 
-from jax_baracuda._arguments.checks import describe
+from jax_baracuda._arguments.arrays import describe
 
 _BY_NAME = "Read the fields by name: values, counts, num_runs, index and inverse."
 

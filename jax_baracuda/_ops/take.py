@@ -13,12 +13,13 @@ import numpy as np
 from jax import Array
 from jax.core import ShapedArray
 
-from jax_baracuda._ops import rows as _rows
-from jax_baracuda._primitive.operation import Operation
+from jax_baracuda._ops import rowwise
+from jax_baracuda._primitive.operation import Linear
+from jax_baracuda._primitive.rules import with_primitive
 
 
 @dataclasses.dataclass(frozen=True)
-class _Indexed(Operation):
+class _Indexed(Linear):
     """Is linear in its first operand. The second is a row of indices."""
 
     def row_ndims(self) -> tuple[int, ...]:
@@ -28,6 +29,7 @@ class _Indexed(Operation):
         return dtype
 
 
+@with_primitive
 class Take(_Indexed):
     """Takes `x, index` to `x[index]`, with zero where the index is the row's length."""
 
@@ -35,7 +37,7 @@ class Take(_Indexed):
 
     def xla(self, *operands: Array) -> list[Array]:
         x, index = operands
-        return [_rows.take_or_fill(x, index, jnp.zeros((), x.dtype))]
+        return [rowwise.take_or_fill(x, index, jnp.zeros((), x.dtype))]
 
     def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
         x, index = operands
@@ -45,6 +47,7 @@ class Take(_Indexed):
         return [ShapedArray(rows[1].shape, rows[0].dtype, rows[0].weak_type)]
 
 
+@with_primitive
 @dataclasses.dataclass(frozen=True)
 class Put(_Indexed):
     """Takes `values, index` to a row of `length` zeros with the values in their places."""

@@ -8,12 +8,14 @@ from jax import Array, lax
 from jax.core import ShapedArray
 from jax.typing import ArrayLike
 
-from jax_baracuda._arguments.checks import Implementation
+from jax_baracuda._arguments.static import Implementation
 from jax_baracuda._numerics import dtypes
-from jax_baracuda._numerics.ordinals import from_key, largest_key, to_keys
-from jax_baracuda._ops import rows as _rows
+from jax_baracuda._numerics.ordinals import from_ordinal, last_ordinal, to_ordinals
+from jax_baracuda._ops import rowwise
+from jax_baracuda._ops.encoder import Encoder, find_runs
 from jax_baracuda._ops.runs import Runs
-from jax_baracuda._ops.unique_consecutive import Encode, find_runs
+from jax_baracuda._ops.unique_consecutive import UniqueConsecutive
+from jax_baracuda._primitive.rules import with_primitive
 
 # What the kernel takes in a row. It widens narrow keys to four bytes.
 _MAX_SORTED_BYTES = 16 * 1024
@@ -61,11 +63,12 @@ def unique(
         ([1, 4, 9, 0], [1, 2, 1, 0], [1, 2, 1, 0])
     """
     options = size, equal_nan, return_index, return_inverse, implementation
-    return find_runs(SortAndEncode, x, where, fill_value, options)
+    return find_runs(Unique, x, where, fill_value, options)
 
 
-class SortAndEncode(Encode):
-    """Has the encoder's types and derivative. Its target does both steps at once, on short rows."""
+@with_primitive
+class Unique(Encoder):
+    """Its target sorts and encodes short rows. Others get XLA's sort, and then the encoder."""
 
     name = "unique"
     target = "jax_baracuda_unique_v1"
@@ -82,8 +85,8 @@ class SortAndEncode(Encode):
         x, fill, *masks = operands
         where = masks[0] if masks else None
         if x.size == 0:
-            return super().xla(*operands)
-        # Sorting the keys alone is much the faster, so positions are carried only on demand.
+            return UniqueConsecutive(**vars(self)).xla(*operands)
+        # Sorting the ordinals alone is much the faster, so positions are carried only on demand.
         nans_are_distinct = x.dtype in dtypes.FLOATS and not self.equal_nan
         if self.index or self.inverse or nans_are_distinct or x.dtype not in dtypes.NUMBERS:
             return self._with_positions(x, fill, where)
@@ -91,48 +94,56 @@ class SortAndEncode(Encode):
 
     def _encode(self, ordered: Array, fill: Array, where: Array | None, index: bool) -> list[Array]:
         """Encodes a row that is sorted with its masked elements last."""
-        op = dataclasses.replace(Encode(**vars(self)), index=index, caller=self.name)
+        op = dataclasses.replace(UniqueConsecutive(**vars(self)), index=index, caller=self.name)
         if where is None:
             return op(ordered, fill)
         kept = where.sum(-1, np.int32, keepdims=True)
         return op(ordered, fill, _positions_like(ordered) < kept)
 
     def _without_positions(self, x: Array, fill: Array, where: Array | None) -> list[Array]:
-        (key,), is_nan = to_keys(x)
-        last = largest_key(key.dtype)
+        (ordinal,), is_nan = to_ordinals(x)
+        last = last_ordinal(ordinal.dtype)
         # A masked element that ties with the largest value can stand in for one.
-        ordered = lax.sort(key if where is None else jnp.where(where, key, last), is_stable=False)
+        ordered = lax.sort(
+            ordinal if where is None else jnp.where(where, ordinal, last), is_stable=False
+        )
         if is_nan is None:
-            keys, *rest = self._encode(ordered, fill.astype(key.dtype), where, index=False)
-            return [keys.astype(x.dtype), *rest]
+            ordinals, *rest = self._encode(ordered, fill.astype(ordinal.dtype), where, index=False)
+            return [ordinals.astype(x.dtype), *rest]
 
-        keys, counts, num_runs = self._encode(ordered, jnp.zeros((), key.dtype), where, index=False)
-        values = dtypes.bits(from_key(keys, x.dtype))
-        # The keys of zero and of NaN stand for several bit patterns: find the one that came first.
-        for special in (key.dtype.type(0), last):
-            found = key == special if where is None else (key == special) & where
+        ordinals, counts, num_runs = self._encode(
+            ordered, jnp.zeros((), ordinal.dtype), where, index=False
+        )
+        values = dtypes.bits(from_ordinal(ordinals, x.dtype))
+        # The ordinals of zero and of NaN stand for several bit patterns: find the first that came.
+        for special in (ordinal.dtype.type(0), last):
+            found = ordinal == special if where is None else (ordinal == special) & where
             first = jnp.where(found, _positions_like(x), x.shape[-1]).min(-1, keepdims=True)
             pattern = jnp.take_along_axis(dtypes.bits(x), first, -1, mode="clip")
-            values = jnp.where(keys == special, pattern, values)
-        values = jnp.where(counts > 0, values, _rows.expand(dtypes.bits(fill), x.ndim))
+            values = jnp.where(ordinals == special, pattern, values)
+        values = jnp.where(counts > 0, values, rowwise.expand(dtypes.bits(fill), x.ndim))
         return [lax.bitcast_convert_type(values, x.dtype), counts, num_runs]
 
     def _with_positions(self, x: Array, fill: Array, where: Array | None) -> list[Array]:
-        keys = to_keys(x)[0] if where is None else [~where, *to_keys(x)[0]]
-        *keys, order = lax.sort((*keys, _positions_like(x)), num_keys=len(keys), is_stable=True)
+        ordinals = to_ordinals(x)[0] if where is None else [~where, *to_ordinals(x)[0]]
+        *ordinals, order = lax.sort(
+            (*ordinals, _positions_like(x)), num_keys=len(ordinals), is_stable=True
+        )
         if x.dtype in dtypes.FLOATS:
-            ordered = from_key(keys[-1], x.dtype)
+            ordered = from_ordinal(ordinals[-1], x.dtype)
         elif dtypes.is_inexact(x.dtype):
-            ordered = _rows.take_bits_or_fill(x, order, fill)
+            ordered = rowwise.take_bits_or_fill(x, order, fill)
         else:
-            ordered = keys[-1]
+            ordered = ordinals[-1]
         unused = jnp.zeros((), ordered.dtype)
         _, counts, num_runs, starts, *slots = self._encode(ordered, unused, where, index=True)
 
-        index = _rows.take_or_fill(order, starts, jnp.asarray(x.shape[-1], np.int32))
-        results = [_rows.take_bits_or_fill(x, index, fill), counts, num_runs] + [index] * self.index
+        index = rowwise.take_or_fill(order, starts, jnp.asarray(x.shape[-1], np.int32))
+        results = [rowwise.take_bits_or_fill(x, index, fill), counts, num_runs] + [
+            index
+        ] * self.index
         if self.inverse:
-            results.append(_rows.map_rows(_unsort, x.ndim - 1)(slots[0], order))
+            results.append(rowwise.map_rows(_unsort, x.ndim - 1)(slots[0], order))
         return results
 
 

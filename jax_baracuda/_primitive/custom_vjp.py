@@ -15,11 +15,12 @@ from jax import Array
 from jax.interpreters import ad
 
 from jax_baracuda._numerics import dtypes
-from jax_baracuda._primitive import sharding as _sharding
-from jax_baracuda._primitive.fusing_operation import FusingOperation
+from jax_baracuda._primitive import sharding
+from jax_baracuda._primitive.fusing import FusingOperation
+from jax_baracuda._primitive.operation import Linear
 
 
-class LinearOperation(FusingOperation):
+class CustomVjp(FusingOperation, Linear):
     """A linear operation with one operand and one result."""
 
     @abc.abstractmethod
@@ -30,7 +31,7 @@ class LinearOperation(FusingOperation):
         dtype: np.dtype = cotangent.dtype
         # linear_transpose takes integers, and vjp does not. Nor would it take a cotangent that is
         # unreduced where the stand-in for the operand is.
-        if not dtypes.is_inexact(dtype) or _sharding.reductions(jax.typeof(cotangent)):
+        if not dtypes.is_inexact(dtype) or sharding.reductions(jax.typeof(cotangent)):
             return [self.backward(cotangent)]
         # The forward call's result is unused, so it is never compiled.
         primal = ad.zeros_like_aval(operands[0].aval)
@@ -38,15 +39,15 @@ class LinearOperation(FusingOperation):
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _apply(op: LinearOperation, x: Array) -> Array:
+def _apply(op: CustomVjp, x: Array) -> Array:
     return op(x)[0]
 
 
-def _forward(op: LinearOperation, x: Array) -> tuple[Array, None]:
+def _forward(op: CustomVjp, x: Array) -> tuple[Array, None]:
     return op(x)[0], None
 
 
-def _backward(op: LinearOperation, _: None, cotangent: Array) -> tuple[Array]:
+def _backward(op: CustomVjp, _: None, cotangent: Array) -> tuple[Array]:
     return (op.backward(cotangent),)
 
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.extend.mlir import ir
 
-from jax_baracuda._arguments.checks import describe
+from jax_baracuda._arguments.arrays import describe
 from jax_baracuda._primitive import extensions, lowering
 
 
@@ -20,9 +20,11 @@ class Plan:
     Attributes:
         op: The operation, with `_grad` appended for a backward kernel.
         platform: `"cpu"` or `"cuda"`.
-        kernel: The kernel that the planner chose.
+        kernel: The function that does the work, as a profiler names it. Small kernels may run
+            before or after it.
         shape: The problem's shape after unit axes are dropped and like neighbours merged.
-        index_bits: 32, or 64 where an offset needs it.
+        index_bits: The width of the kernel's offsets into the arrays. `flip`, `repeat` and its
+            gradient use 32 bits where that is enough, and the others always use 64.
         vector_bytes: The width of the kernel's accesses to memory.
         workspace_bytes: The scratch memory that the call reserves.
         accumulator: The dtype in which sums are formed, or `None` if there are none.
@@ -113,6 +115,7 @@ def _plan(call: Any, platform: str) -> Plan:
         [_array_type(value) for value in call.operands],
         [_array_type(value) for value in call.results],
         {entry.name: _integers(entry.attr) for entry in config},
+        bool(call.output_operand_aliases),
     )
     fields["shape"] = tuple(fields["shape"])
     fields["accumulator"] = np.dtype(fields["accumulator"]) if fields["accumulator"] else None

@@ -1,13 +1,10 @@
 """Lowers an operation to its FFI call or to its XLA form."""
 
-from __future__ import annotations
-
 import contextvars
 import functools
 import itertools
-import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,12 +17,10 @@ from jax.extend.mlir.dialects import sdy
 from jax.interpreters import mlir
 
 from jax_baracuda._numerics.machine import machine_for
-from jax_baracuda._primitive import extensions
-from jax_baracuda._primitive import sharding as _sharding
+from jax_baracuda._primitive.choice import Route, choose
+from jax_baracuda._primitive.fusing import FusingOperation
 from jax_baracuda._primitive.fusion import marks
-
-if TYPE_CHECKING:
-    from jax_baracuda._primitive.operation import Operation
+from jax_baracuda._primitive.operation import Operation
 
 # A `mlir.LoweringRuleContext`, whose annotations leave out that its types have shapes.
 Context = Any
@@ -55,54 +50,28 @@ def register(primitive: Primitive) -> None:
 
 
 def _lower(platform: str | None, ctx: Context, *operands: ir.Value, op: Operation) -> list[Any]:
-    has_kernel = _has_kernel(platform, ctx, op)
-    if has_kernel and (not op.fuses() or _planning.get()):
-        results = _lower_native(ctx, operands, op)
-    elif _is_empty(ctx):
-        results = _lower_untyped(
-            lambda *_: [jnp.zeros(aval.shape, aval.dtype) for aval in ctx.avals_out], ctx, operands
-        )
+    platform = platform or ", ".join(ctx.platforms or ctx.module_context.platforms)
+    route = choose(op, ctx.avals_in, ctx.avals_out, platform)
+    if route is Route.KERNEL or (route is Route.FUSING and _planning.get()):
+        results = _lower_native(ctx, operands, op, fuses=route is Route.FUSING)
     else:
-        results = _lower_untyped(_xla_form(platform, ctx, op, has_kernel), ctx, operands)
+        results = _lower_untyped(_xla_form(platform, ctx, op, route), ctx, operands)
     return [
         lower_with_sharding_in_types(ctx, result, aval)
         for result, aval in zip(results, ctx.avals_out, strict=True)
     ]
 
 
-def _has_kernel(platform: str | None, ctx: Context, op: Operation) -> bool:
-    x = ctx.avals_in[0]
-    if op.implementation == "xla" or op.unsupported_dtype(x.dtype) is not None:
-        return False
-    if not op.target_takes(*op.split(ctx.avals_in)[1]):
-        return False
-    if platform not in extensions.EXTENSIONS:
-        if op.implementation == "native":
-            names = platform or ", ".join(ctx.platforms or ctx.module_context.platforms)
-            raise ValueError(
-                f'{op.function}: `implementation` is "native", but this build has no kernels '
-                f"for {names}. Use implementation=None, which falls back to XLA. "
-                + (extensions.HOW_TO_GET_CUDA if platform == "cuda" else "")
-            )
-        if platform == "cuda":
-            _warn_of_missing_cuda()
-        return False
-    # With nothing to read or write, the XLA form is a constant or a broadcast.
-    if x.size == 0 or _is_empty(ctx):
-        return False
-    # A kernel needs its rows whole. XLA can work on the shards.
-    row_is_sharded = any(_sharding.spec_of(x)[axis] for axis in op.carried_axes())
-    return op.implementation == "native" or op.fuses() or not row_is_sharded
-
-
-def _xla_form(platform: str | None, ctx: Context, op: Any, has_kernel: bool) -> Callable:
-    if not hasattr(op, "form"):
+def _xla_form(platform: str, ctx: Context, op: Operation, route: Route) -> Callable:
+    if all(aval.size == 0 for aval in ctx.avals_out):
+        return lambda *_: [jnp.zeros(aval.shape, aval.dtype) for aval in ctx.avals_out]
+    if not isinstance(op, FusingOperation):
         return op.xla
     exporting = ctx.module_context.lowering_parameters.for_export
     form = functools.partial(op.form, machine=machine_for(platform, exporting))
     # An export may be compiled in a process without the library, where a mark could draw a kernel
     # call from the compilation cache.
-    if platform is None or exporting or not has_kernel:
+    if route is Route.XLA or exporting:
         return lambda x: [form(x)]
 
     def marked_form(x: Array) -> list[Array]:
@@ -110,20 +79,6 @@ def _xla_form(platform: str | None, ctx: Context, op: Any, has_kernel: bool) -> 
         return [marks.marked(form, jax.typeof(x), op.name, fit, platform)(x)]
 
     return marked_form
-
-
-def _is_empty(ctx: Context) -> bool:
-    return all(aval.size == 0 for aval in ctx.avals_out)
-
-
-@functools.cache
-def _warn_of_missing_cuda() -> None:
-    warnings.warn(
-        "jax_baracuda was built without CUDA kernels, so on this GPU it uses plain XLA, which is "
-        f"slower. {extensions.HOW_TO_GET_CUDA}",
-        RuntimeWarning,
-        stacklevel=1,
-    )
 
 
 def _lower_untyped(function: Callable, ctx: Context, operands: Sequence[ir.Value]) -> list[Any]:
@@ -139,7 +94,9 @@ def _lower_untyped(function: Callable, ctx: Context, operands: Sequence[ir.Value
         return list(mlir.lower_fun(function)(untyped, *operands))
 
 
-def _lower_native(ctx: Context, operands: Sequence[ir.Value], op: Operation) -> list[Any]:
+def _lower_native(
+    ctx: Context, operands: Sequence[ir.Value], op: Operation, fuses: bool
+) -> list[Any]:
     batch, rows = op.split(ctx.avals_in)
     results = [ShapedArray(aval.shape, aval.dtype) for aval in ctx.avals_out]
     workspace = op.workspace_bytes(*rows)
@@ -170,7 +127,7 @@ def _lower_native(ctx: Context, operands: Sequence[ir.Value], op: Operation) -> 
     custom_call = (values[0].owner.operands[0] if unit else values[0]).owner
     if partitioned:
         _mark_batch_axes(custom_call, len(batch))
-    if op.fuses():
+    if fuses:
         custom_call.attributes[FUSES] = ir.UnitAttr.get()
     return values
 

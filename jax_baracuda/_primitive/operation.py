@@ -1,4 +1,4 @@
-"""Turns the description of an operation into a JAX primitive with all its transformations.
+"""The description of an operation, from which `rules.with_primitive` makes a JAX primitive.
 
 An operation acts on the trailing axes of its operands, the *row*. Whatever comes before the row
 is the *batch*, which is the same for all operands and results, except that a *shared* operand may
@@ -7,23 +7,19 @@ have none. No parameter mentions the batch, so one rule each serves `vmap` and s
 
 import abc
 import dataclasses
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching
+from jax.interpreters import ad
 
-from jax_baracuda._arguments.checks import Implementation
-from jax_baracuda._numerics import dtypes
-from jax_baracuda._primitive import lowering
-from jax_baracuda._primitive import sharding as _sharding
+from jax_baracuda._arguments.static import Implementation
+from jax_baracuda._primitive import sharding
 
 # Past this XLA's own size arithmetic overflows, which ends the process.
 _MAX_BYTES = 2**60
@@ -65,6 +61,10 @@ class Operation(abc.ABC):
         """The operation in plain JAX."""
 
     @abc.abstractmethod
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list, list]:
+        """The results and their tangents, for an inexact first operand. `Linear` has one."""
+
+    @abc.abstractmethod
     def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
         """The dtype that rules the native kernels out for a first operand of `dtype`, if any."""
 
@@ -72,8 +72,8 @@ class Operation(abc.ABC):
         """Whether the target serves these rows. If not, `xla` has to call a kernel of its own."""
         return True
 
-    def fuses(self) -> bool:
-        """Whether the kernel runs only where XLA leaves the call alone."""
+    def changes_nothing(self, dtype: np.dtype) -> bool:
+        """Whether the XLA form is no work at all, where a kernel would copy."""
         return False
 
     def carried_axes(self) -> Sequence[int]:
@@ -96,35 +96,18 @@ class Operation(abc.ABC):
         """
         return None
 
-    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list, list]:
-        """The results and their tangents. This default suits a linear operation."""
-        linear = [
-            primal if tangent.dtype == jax.dtypes.float0 else tangent
-            for primal, tangent in zip(primals, map(ad.instantiate_zeros, tangents), strict=True)
-        ]
-        return self(*primals), self(*linear)
-
     def transpose(self, cotangent: Array, *operands: Any) -> Sequence[Array | None]:
         """The cotangent of each operand that is an `ad.UndefinedPrimal`."""
         raise TypeError(f"{self.name} is not linear and has no transpose. Use jax.vjp instead.")
 
     def __call__(self, *operands: Array) -> list[Array]:
-        self._check_dtype(operands[0].dtype)
-        _sharding.check_reductions(self.function, operands, self.carries)
+        sharding.check_reductions(self.function, operands, self.carries)
         batch_ndim = operands[0].ndim - self.row_ndims()[0]
-        aligned = _sharding.align(self.function, operands, self.row_ndims(), batch_ndim)
+        aligned = sharding.align(self.function, operands, self.row_ndims(), batch_ndim)
         if jax.typeof(aligned[0]).sharding.spec.unreduced:
-            results = _result_types(*map(jax.typeof, aligned), op=self)
-            return _sharding.on_each_term(self, aligned, results)
+            results = self.result_types(*map(jax.typeof, aligned))
+            return sharding.on_each_term(self, aligned, results)
         return self.primitive.bind(*aligned, op=self)
-
-    def _check_dtype(self, dtype: np.dtype) -> None:
-        unsupported = self.unsupported_dtype(dtype)
-        if self.implementation == "native" and unsupported is not None:
-            raise TypeError(
-                f'{self.function}: `implementation` is "native", but there is no kernel for '
-                f"{unsupported}. Use implementation=None, which falls back to XLA."
-            )
 
     def split(self, avals: Sequence[Any]) -> tuple[tuple[int, ...], list[ShapedArray]]:
         """The batch's shape and the operands' rows."""
@@ -134,106 +117,36 @@ class Operation(abc.ABC):
         ]
         return avals[0].shape[: avals[0].ndim - rows[0].ndim], rows
 
-    def __init_subclass__(cls) -> None:
-        if "name" not in vars(cls):
-            return
-        cls.primitive = primitive = Primitive(f"jax_baracuda_{cls.name}")
-        primitive.multiple_results = True
-        primitive.def_impl(_evaluate)
-        primitive.def_abstract_eval(_result_types)
-        ad.primitive_jvps[primitive] = _jvp
-        ad.primitive_transposes[primitive] = _transpose
-        batching.fancy_primitive_batchers[primitive] = _batch
-        vars(primitive).update(is_high=_has_terms, to_lojax=_on_terms)
-        lowering.register(primitive)
+    def result_types(self, *avals: ShapedArray) -> list[ShapedArray]:
+        batch, rows = self.split(avals)
+        sharding.check_rows(self.function, avals, self.row_ndims(), self.carried_axes())
+        results = []
+        for row in self.result_rows(*rows):
+            shape = (*batch, *row.shape)
+            lengths = [length for length in shape if isinstance(length, int) and length]
+            if math.prod(lengths) * row.dtype.itemsize > _MAX_BYTES:
+                raise ValueError(
+                    f"{self.function}: the result would be {row.dtype}{list(shape)}, which is too "
+                    "large to index. Ask for fewer repeats or a smaller size."
+                )
+            placed = sharding.of_result(avals[0], len(batch), row.ndim, self.carried_axes())
+            results.append(avals[0].update(shape, row.dtype, row.weak_type, sharding=placed))
+        return results
+
+
+class Linear(Operation):
+    """An operation that is linear in its inexact operands together."""
+
+    @abc.abstractmethod
+    def transpose(self, cotangent: Array, *operands: Any) -> Sequence[Array | None]: ...
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list, list]:
+        linear = [
+            primal if tangent.dtype == jax.dtypes.float0 else tangent
+            for primal, tangent in zip(primals, map(ad.instantiate_zeros, tangents), strict=True)
+        ]
+        return self(*primals), self(*linear)
 
 
 def zero_tangent(primal: Array) -> ad.Zero:
     return ad.Zero(jax.typeof(primal).to_tangent_aval())
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _compiled(op: Operation, *operands: Array) -> list[Array]:
-    return op.primitive.bind(*operands, op=op)
-
-
-def _evaluate(*operands: Array, op: Operation) -> list[Array]:
-    # On a NaN, `jit` would call this again to find where it came from, and so on without end.
-    with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
-        results = _compiled(op, *operands)
-    for kind, switch in (("nan", jax.debug_nans), ("inf", jax.debug_infs)):
-        if switch.value and any(_holds(kind, result) for result in results):
-            raise FloatingPointError(f"invalid value ({kind}) encountered in {op.function}")
-    return results
-
-
-def _holds(kind: str, x: Array) -> bool:
-    is_kind = {"nan": np.isnan, "inf": np.isinf}[kind]
-    shards = (jax.device_get(shard.data) for shard in x.addressable_shards)
-    return dtypes.is_inexact(x.dtype) and any(is_kind(shard).any() for shard in shards)
-
-
-def _result_types(*avals: ShapedArray, op: Operation) -> list[ShapedArray]:
-    batch, rows = op.split(avals)
-    _sharding.check_rows(op.function, avals, op.row_ndims(), op.carried_axes())
-    results = []
-    for row in op.result_rows(*rows):
-        shape = (*batch, *row.shape)
-        lengths = [length for length in shape if isinstance(length, int) and length]
-        if math.prod(lengths) * row.dtype.itemsize > _MAX_BYTES:
-            raise ValueError(
-                f"{op.function}: the result would be {row.dtype}{list(shape)}, which is too large "
-                "to index. Ask for fewer repeats or a smaller size."
-            )
-        sharding = _sharding.of_result(avals[0], len(batch), row.ndim, op.carried_axes())
-        results.append(avals[0].update(shape, row.dtype, row.weak_type, sharding=sharding))
-    return results
-
-
-def _has_terms(*avals: ShapedArray, op: Operation) -> bool:
-    """JAX 0.12 turns an unreduced array into its terms before it lowers a program."""
-    return avals[0].is_high
-
-
-def _on_terms(x: Array, *others: Array, op: Operation) -> list[Array]:
-    results = _result_types(*map(jax.typeof, (x, *others)), op=op)
-    terms = op(*jax.typeof(x).lower_val(x), *others)
-    return [aval.raise_val(term) for aval, term in zip(results, terms, strict=True)]
-
-
-def _jvp(primals: Sequence[Array], tangents: Sequence[Any], op: Operation) -> tuple[list, list]:
-    if dtypes.is_inexact(primals[0].dtype):
-        return op.jvp(primals, tangents)
-    results = op(*primals)
-    return results, list(map(zero_tangent, results))
-
-
-def _transpose(cotangents: Sequence[Any], *operands: Any, op: Operation) -> Sequence[Array | None]:
-    if isinstance(cotangents[0], ad.Zero) or cotangents[0].size == 0:
-        return [None] * len(operands)
-    return op.transpose(cotangents[0], *operands)
-
-
-def _batch(
-    axis: Any, operands: Sequence[Array], dims: Sequence[int | None], op: Operation
-) -> tuple[list[Array], list[int | None]]:
-    if all(dim is None for dim in dims):
-        results = op(*operands)
-        return results, [None] * len(results)
-
-    def mapped(i: int) -> Array:
-        return batching.bdim_at_front(operands[i], dims[i], axis.size, axis.explicit_mesh_axis)
-
-    batched = [mapped(0)]
-    batch = batched[0].shape[: batched[0].ndim - op.row_ndims()[0]]
-    for i, row_ndim in enumerate(op.row_ndims()[1:], start=1):
-        if i in op.shared and dims[i] is None and operands[i].ndim == row_ndim:
-            batched.append(operands[i])
-            continue
-        operand = mapped(i)
-        if operand.ndim - row_ndim < len(batch):  # It was shared until now.
-            operand = lax.expand_dims(operand, range(1, len(batch)))
-            operand = jnp.broadcast_to(operand, batch + operand.shape[len(batch) :])
-        batched.append(operand)
-    results = op(*batched)
-    return results, [0] * len(results)

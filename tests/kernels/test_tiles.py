@@ -14,6 +14,8 @@ from jax_baracuda._ops.repeat import Repeat, SumCopies
 
 WIDTHS = [np.dtype(name) for name in ("u1", "u1", "u2", "u4", "u8", "c16")]
 
+BOTH_WIDTHS = (32, 64)
+
 
 def draw_bytes(kernels):
     # CUDA tiles reach their full size only in an array of some megabytes.
@@ -36,9 +38,9 @@ def test_flip_matches_numpy(kernels, in_place):
         dtype, rank = kernels.pick(WIDTHS), kernels.pick([1, 2, 2, 3, 4, 6, 10])
         x = random_bits(kernels.shape(rank, draw_bytes(kernels) // dtype.itemsize), dtype, seed)
         axes = tuple(axis for axis in range(-rank, 0) if kernels.chance(0.5))
-        (y,) = kernels.call(Flip("native", axes, in_place), x, in_place=in_place)
+        (y,) = kernels.call(Flip("native", axes, in_place), x)
         assert_same(y, np.flip(x, axes), f"{dtype}{x.shape} along {axes}")
-    kernels.assert_reached("tiles")
+    kernels.assert_reached("exchanges" if in_place else "tiles", BOTH_WIDTHS)
 
 
 def test_repeat_matches_numpy(kernels):
@@ -48,7 +50,7 @@ def test_repeat_matches_numpy(kernels):
         x = random_bits(shape, dtype, seed)
         (y,) = kernels.call(Repeat("native", repeats), x)
         assert_same(y, np.tile(x, repeats), f"{dtype}{shape} by {repeats}")
-    kernels.assert_reached("tiles")
+    kernels.assert_reached("tiles", BOTH_WIDTHS)
 
 
 def test_bytes_with_many_axes_in_a_tile(kernels):
@@ -61,7 +63,7 @@ def test_bytes_with_many_axes_in_a_tile(kernels):
         assert_same(*kernels.call(Flip("native", axes, False), y), np.flip(y, axes), axes)
     for y, repeats in [(x[:, 0, 0], (1, 9, 7)), (x[0, 0], (3001, 3, 2))]:
         assert_same(*kernels.call(Repeat("native", repeats), y), np.tile(y, repeats), repeats)
-    kernels.assert_reached("bands")
+    kernels.assert_reached("bands", BOTH_WIDTHS)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +111,7 @@ def test_folds_of_narrow_terms_into_any_number_of_results(kernels, dtype):
         check_sum(kernels, np.dtype(dtype), (1, edge + offset), (1, 7))
     for length, count in itertools.product((1, 2, 3, 8), (2, 16, 48)):
         check_sum(kernels, np.dtype(dtype), (611, length), (7, count))
-    assert "fold_tiles" in {name for name, _ in kernels.reached}
+    assert kernels.platform == "cpu" or "fold_tiles" in {name for name, _ in kernels.reached}
 
 
 @pytest.mark.parametrize(
@@ -131,9 +133,19 @@ def test_sums_of_two_long_rows_of_bytes(kernels, length):
     check_sum(kernels, np.dtype(jnp.float8_e5m2), (5, length), (1, 2))
 
 
-def test_order_of_additions_does_not_follow_the_buffers_addresses(kernels):
-    x = kernels.rng.normal(size=(5000, 24)).astype(np.float32)
-    first, *others = (kernels.call(SumCopies("native", (1, 8)), x)[0] for _ in range(12))
+@pytest.mark.parametrize(
+    ("shape", "repeats"),
+    [
+        pytest.param((5000, 3), (1, 8), id="a fold"),
+        pytest.param((611, 3), (7, 16), id="a fold of several copies"),
+        pytest.param((3, 4099), (17, 1), id="accumulators"),
+        pytest.param((1, 5), (3001, 67), id="partial sums"),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_order_of_additions_does_not_follow_the_buffers_addresses(kernels, dtype, shape, repeats):
+    x = kernels.rng.normal(size=np.multiply(shape, repeats)).astype(dtype)
+    first, *others = (kernels.call(SumCopies("native", repeats), x)[0] for _ in range(12))
     for result in others:
         assert_same(result, first)
 
@@ -142,4 +154,4 @@ def test_sum_of_copies_matches_exact_sums(kernels):
     for seed in range(160):
         dtype = kernels.pick(SUMMANDS)
         check_sum(kernels, dtype, *draw_repeats(kernels, dtype), seed)
-    kernels.assert_reached("sums of copies")
+    kernels.assert_reached("sums of copies", BOTH_WIDTHS)

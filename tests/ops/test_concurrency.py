@@ -46,7 +46,7 @@ def check(results, keys, counts, terms):
     size = len(terms)
     exact = [
         reference.encode(keys, size // 16)[:3],
-        reference.decode(terms[: len(counts)], counts, 0, size),
+        reference.repeat_interleave(terms[: len(counts)], counts, 0, size),
         np.tile(counts[::-1], 2).astype(np.float32),
         reference.unique(terms[: 2**13].reshape(4, -1))[:3],
     ]

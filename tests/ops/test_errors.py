@@ -173,7 +173,7 @@ def test_platform_without_kernels_gets_xla_or_an_error(function):
 @pytest.mark.usefixtures("on_cpu")
 def test_build_without_cuda_kernels_warns_once_and_says_how_to_get_them(monkeypatch):
     monkeypatch.delitem(jb._primitive.extensions.EXTENSIONS, "cuda", raising=False)
-    jb._primitive.lowering._warn_of_missing_cuda.cache_clear()
+    jb._primitive.choice._warn_of_missing_cuda.cache_clear()
     with pytest.warns(RuntimeWarning, match="JAX_BARACUDA_CUDA=ON") as warnings:
         programs = [lower(function, "cuda") for function in VALID]
     assert len(warnings) == 1

@@ -204,7 +204,7 @@ def test_repeat_interleave(need, rows):
     decode = functools.partial(jb.repeat_interleave, axis=1, size=COLUMNS)
     result = run_to_ends(decode, x, counts, target="repeat_interleave")
     host = on_host(ends(rows), np.uint8), on_host(ends(rows), np.int8, 2)
-    assert_same(result, reference.decode(*host, 1, COLUMNS))
+    assert_same(result, reference.repeat_interleave(*host, 1, COLUMNS))
 
 
 def test_repeat_interleave_of_wide_slices(need, rows):

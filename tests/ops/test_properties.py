@@ -137,7 +137,7 @@ def test_segmented_sum_is_the_adjoint_of_decoding(data):
     most = min(data.draw(LENGTHS), 2**18 // x.size + 1)
     counts = random_counts(x.shape[: axis + 1], most, np.int64)
     size = data.draw(st.integers(1, most * x.shape[axis]))
-    expected = reference.decode(x, counts, axis, size)
+    expected = reference.repeat_interleave(x, counts, axis, size)
     y = random_bits(expected.shape, np.int32, seed=1)
     decode = functools.partial(jb.repeat_interleave, axis=axis, size=size)
 

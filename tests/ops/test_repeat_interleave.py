@@ -39,7 +39,7 @@ MANY_TILES = [
 
 
 def add(cases, x, counts, axis, size, fill_value=0):
-    expected = reference.decode(x, counts, axis, size, fill_value)
+    expected = reference.repeat_interleave(x, counts, axis, size, fill_value)
     cases.add(expected, jb.repeat_interleave, x, counts, axis, size=size, fill_value=fill_value)
 
 
@@ -105,16 +105,16 @@ def test_size_defaults_to_the_largest_total_of_concrete_counts(implementation):
     x, counts = random_bits((2, 3), np.int32), np.array([[1, 0, 2], [2, 2, 1]])
     for given in (counts, counts.tolist(), jnp.array(counts)):
         result = jb.repeat_interleave(x, given, 1, implementation=implementation)
-        assert_same(result, reference.decode(x, counts, 1, 5))
+        assert_same(result, reference.repeat_interleave(x, counts, 1, 5))
     result = jb.repeat_interleave(x, [[1], [2]], 1, implementation=implementation)
-    assert_same(result, reference.decode(x, [[1], [2]], 1, 6))
+    assert_same(result, reference.repeat_interleave(x, [[1], [2]], 1, 6))
 
 
 def test_counts_that_were_read_once_serve_other_shapes_and_sizes():
     x, uneven, even = random_bits((3, 3), np.int32), jnp.array([2, 0, 1]), jnp.array([2])
     for counts, rows, size in itertools.product((uneven, even), (3, 1), (4, None, 6)):
         total = np.broadcast_to(counts, 3).sum()
-        expected = reference.decode(x[:rows], np.asarray(counts), 1, size or total)
+        expected = reference.repeat_interleave(x[:rows], np.asarray(counts), 1, size or total)
         assert_same(jb.repeat_interleave(x[:rows], counts, 1, size=size), expected)
     assert_same(jb.repeat_interleave(x, even), x.repeat(2))
     with pytest.raises(ValueError, match="`counts` has shape"):
@@ -143,7 +143,7 @@ def test_counts_that_share_memory_with_numpy_are_read_again(first, size):
     x, counts = jax.device_put((np.arange(3, dtype=np.int32), host), jax.devices("cpu")[0])
     assert counts.unsafe_buffer_pointer() == host.ctypes.data
     for host[:] in (first, (1, 2, 3)):
-        expected = reference.decode(np.asarray(x), host, 0, size or host.sum())
+        expected = reference.repeat_interleave(np.asarray(x), host, 0, size or host.sum())
         assert_same(jb.repeat_interleave(x, counts, size=size), expected)
 
 
@@ -198,7 +198,7 @@ def test_gradient_ignores_padding_and_negative_counts_and_stops_at_the_cut(imple
 
 
 def test_sum_that_the_xla_form_uses_on_gpus_is_right_everywhere():
-    sum_by_doubling = jax.jit(jb._ops.repeat_interleave.sum_by_doubling)
+    sum_by_doubling = jax.jit(jb._ops.sum_segments.sum_by_doubling)
     for counts, size in [([0, 3, -1, 60, 1, 0], 64), ([0, 3, -1, 60, 1, 0], 70), ([70, 2], 65)]:
         terms, counts = small_integers((size, 2), np.float32), np.array(counts, np.int32)
         assert_same(sum_by_doubling(terms, counts), reference.sum_segments(terms, counts, 0))
@@ -231,7 +231,7 @@ def test_rows_of_counts_may_share_one_row_of_x(implementation):
             np.int32([[0, 0, 2, 0], [0, 1, 2, 0]]), jb.repeat_interleave, x, counts, -1, size=4
         )
         cases.add(np.tile(x.repeat(2, 1), (2, 1)), jb.repeat_interleave, x, [[2] * 3] * 2, 1)
-        expected = reference.decode(wide.repeat(4, 1), many.repeat(2, 0), 2, 7, 5)
+        expected = reference.repeat_interleave(wide.repeat(4, 1), many.repeat(2, 0), 2, 7, 5)
         cases.add(expected, jb.repeat_interleave, wide, many, 2, size=7, fill_value=5)
 
 

@@ -96,7 +96,7 @@ def test_prng_keys_move_whole(implementation, kind):
         data[::-1, ::-1],
         np.tile(data, (2, 1, 3, 1)),
         np.repeat(data.reshape(6, -1), 2, 0),
-        reference.decode(data, counts, 0, 4),
+        reference.repeat_interleave(data, counts, 0, 4),
     ]
     assert_trees_same(run(program, data, calls=calls), expected)
 
@@ -107,7 +107,7 @@ def test_sub_byte_types_fall_back_to_xla(dtype):
     with Cases(None, None) as cases:
         cases.add(x[:, ::-1], jb.flip, x, 1)
         cases.add(np.tile(x, 3), jb.tile, x, 3)
-        expected = reference.decode(x, counts, 1, 15, 1)
+        expected = reference.repeat_interleave(x, counts, 1, 15, 1)
         cases.add(expected, jb.repeat_interleave, x, counts, 1, size=15, fill_value=1)
         cases.add(reference.encode(x, fill_value=1)[:3], jb.unique_consecutive, x, fill_value=1)
 

@@ -40,9 +40,11 @@ def test_unique_agrees_with_numpy():
         np.testing.assert_array_equal(actual, expected)
 
 
-def test_decode_agrees_with_numpy_repeat():
+def test_repeat_interleave_agrees_with_numpy_repeat():
     x, counts = small_integers((4, 9, 2), np.int32), random_counts((4, 9))
-    for row, own, actual in zip(x, counts, reference.decode(x, counts, 1, 14, 7), strict=True):
+    for row, own, actual in zip(
+        x, counts, reference.repeat_interleave(x, counts, 1, 14, 7), strict=True
+    ):
         padded = np.concatenate([np.repeat(row, own, 0), np.full((14, 2), 7, np.int32)])
         assert_same(actual, padded[:14])
 
@@ -50,6 +52,6 @@ def test_decode_agrees_with_numpy_repeat():
 def test_sums_are_the_adjoints_of_decode_and_tile():
     x, y = small_integers((4, 9, 2), np.int32), small_integers((4, 18, 2), np.int32, seed=1)
     counts = random_counts((4, 9), most=4)
-    forward = reference.decode(x, counts, 1, 18)
+    forward = reference.repeat_interleave(x, counts, 1, 18)
     assert np.vdot(forward, y) == np.vdot(x, reference.sum_segments(y, counts, 1))
     assert np.vdot(np.tile(x, (2, 1)), y) == np.vdot(x, reference.sum_copies(y, x.shape))

@@ -1,32 +1,39 @@
 """Calls the kernels without XLA, each buffer in an exact allocation that the sanitizers watch.
 
-On the CPU each call runs on every instruction set. Calls differ in their buffers'
-alignment, the index width, the number of threads, and whether the results and the workspace start
-as garbage or unwritten.
+On the CPU each call runs on every instruction set. Calls differ in their buffers' alignment, the
+index width of tiles, the number of threads, and whether the results and the workspace start as
+garbage or unwritten.
 """
 
 import importlib
 import itertools
 import math
+import re
 
 import numpy as np
 from jax.core import ShapedArray
 from samples import assert_same, random_bits
 
-# Every kernel that the planners can choose, on the CPU and on CUDA, by the test that reaches it.
+# Every function that a back end launches, on the CPU and on CUDA, by the test that reaches it.
 KERNELS = {
-    "tiles": ("copy_tiles gather_rows shuffle_tiles", "copy_tiles gather_tiles"),
-    "bands": ("shuffle_tiles", "gather_bands"),
-    "sums of copies": ("fold_tiles sum_tiles sum_tiles_in_groups",) * 2,
+    "tiles": ("copy_tiles gather_rows shuffle_tiles", "rearrange_tiles"),
+    "exchanges": ("exchange_tiles",) * 2,
+    "bands": ("shuffle_tiles", "rearrange_bands"),
+    "sums of copies": ("sum_tiles sum_groups", "fold_tiles sum_tiles sum_groups"),
     "conversions": ("convert",) * 2,
-    "encodings": ("encode_packed_rows encode_chained_tiles",) * 2,
-    "sorts": ("encode_sorted_rows",) * 2,
-    "decodings": ("expand_narrow_slices expand_wide_slices",) * 2,
-    "narrow sums": ("sum_runs", "sum_staged_slices"),
-    "wide sums": ("sum_runs", "sum_staged_slices sum_wide_slices"),
-    "walked decodings": ("expand_narrow_slices", "expand_narrow_rows"),
-    "walked sums": ("sum_runs", "sum_staged_rows"),
+    "encodings": (
+        "encode_each_row encode_chained_tiles",
+        "encode_packed_rows encode_chained_tiles",
+    ),
+    "short encodings": ("encode_short_rows", "encode_packed_rows"),
+    "sorts": ("sort_each_row sort_short_rows", "sort_packed_rows"),
+    "repeats": ("repeat_slices", "repeat_narrow_slices repeat_wide_slices"),
+    "narrow sums": ("reduce_elements", "reduce_staged_slices reduce_crossings"),
+    "wide sums": ("reduce_slices", "reduce_staged_slices reduce_wide_slices reduce_crossings"),
+    "many chunks": ("find_chunk_starts", "total_chunks scan_chunks"),
 }
+# Those that only prepare or complete another's work, and that no plan names.
+AIDES = {"sum_groups", "reduce_crossings", "find_chunk_starts", "total_chunks", "scan_chunks"}
 
 
 def _avals(arrays):
@@ -52,10 +59,11 @@ class Kernels:
         self.rng = np.random.default_rng(0)
         self.wide_index = itertools.cycle([False, True, True, False])
         self.reached = set()
+        self.last_kernel = None
 
-    def call(self, op, *operands, in_place=False):
+    def call(self, op, *operands):
         """Runs the target of the operation `op`, and returns its results."""
-        first, *others = [self._call(each, op, operands, in_place) for each in self.extensions]
+        first, *others = [self._call(each, op, operands) for each in self.extensions]
         for results in others:
             for result, expected in zip(results, first, strict=True):
                 assert_same(result, expected, f"AVX2 against the baseline, {op}", any_nan=True)
@@ -63,9 +71,20 @@ class Kernels:
 
     def plan(self, op, *operands):
         """Plans a call on arrays that need only have a shape and a dtype."""
-        return self.extensions[0].plan(op.target, *_signature(op, operands))
+        plan = self.extensions[0].rehearse(op.target, *_signature(op, operands), bool(op.aliases()))
+        return plan | {"launched": self._launched(plan)}
 
-    def _call(self, extension, op, operands, in_place):
+    def _launched(self, plan):
+        """The functions that the dispatch launches, which have to be what the plan names."""
+        known, launched = self.names(*KERNELS), set()
+        for description, _blocks, _shared_bytes in plan["launches"]:
+            names = set(re.findall(r"::(\w+)", description)) & known
+            assert len(names) == 1, f"KERNELS should list one function of {description}"
+            launched |= names
+        assert launched - AIDES == {plan["kernel"]} - {"none"}
+        return launched
+
+    def _call(self, extension, op, operands):
         operand_types, result_types, attributes = _signature(op, operands)
         outputs = [random_bits(shape, dtype, seed=1) for dtype, shape in result_types]
         results = outputs[: len(op.result_rows(*op.split(_avals(operands))[1]))]
@@ -81,15 +100,16 @@ class Kernels:
             operand_types,
             result_types,
             attributes,
+            bool(op.aliases()),
             [np.array(x).ravel().view(np.uint8) for x in operands]
             + [x.reshape(-1).view(np.uint8) for x in outputs],
             offsets,
-            in_place,
             next(self.wide_index),
             int(self.rng.integers(1, 4)),
             self.chance(0.5),
         )
-        self.reached.add((plan["kernel"], plan["index_bits"]))
+        self.last_kernel = plan["kernel"]
+        self.reached |= {(name, plan["index_bits"]) for name in self._launched(plan)}
         return results
 
     def names(self, *groups):
@@ -97,9 +117,9 @@ class Kernels:
             name for group in groups for name in KERNELS[group][self.platform == "cuda"].split()
         }
 
-    def assert_reached(self, group):
-        """Requires that each of a group's kernels ran, with both index widths."""
-        assert self.reached >= set(itertools.product(self.names(group), (32, 64)))
+    def assert_reached(self, group, index_bits=(64,)):
+        """Requires that each of a group's kernels ran, with each of these index widths."""
+        assert self.reached >= set(itertools.product(self.names(group), index_bits))
 
     def chance(self, probability):
         return bool(self.rng.random() < probability)

@@ -103,7 +103,7 @@ EXAMPLES = [
     Example(
         "repeat_interleave",
         lambda x, n, fill, **kw: jb.repeat_interleave(x, n, -1, size=13, fill_value=fill, **kw),
-        lambda x, n, fill: reference.decode(x, n, -1, 13, fill),
+        lambda x, n, fill: reference.repeat_interleave(x, n, -1, 13, fill),
         "repeat_interleave",
         ("repeat_interleave_grad",),
         random_counts,

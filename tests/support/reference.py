@@ -87,7 +87,7 @@ def _slots(counts, batch, runs, size):
     return row, np.arange(row.size) - np.searchsorted(row, row), run
 
 
-def decode(x, counts, axis, size, fill_value=0):
+def repeat_interleave(x, counts, axis, size, fill_value=0):
     """`repeat_interleave`. A negative count is zero. `fill_value` may have one element a row."""
     axis %= x.ndim
     batch, runs, features = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]

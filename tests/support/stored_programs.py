@@ -58,7 +58,7 @@ PROGRAMS = {
     "jax_baracuda_repeat_interleave_v1": (
         lambda x, counts: jb.repeat_interleave(x, counts, 1, size=2 * LENGTH, fill_value=9),
         [X, COUNTS],
-        lambda: reference.decode(X, COUNTS, 1, 2 * LENGTH, 9),
+        lambda: reference.repeat_interleave(X, COUNTS, 1, 2 * LENGTH, 9),
     ),
     "jax_baracuda_repeat_interleave_grad_v1": (
         lambda x, counts: pull_back(jb.repeat_interleave)(x, x, counts, 1, size=LENGTH),

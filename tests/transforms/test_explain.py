@@ -21,7 +21,8 @@ def array(*shape, dtype=np.float32):
 def test_each_call_and_gradient_has_a_plan_without_the_device(example, built):
     operands = example.operands(3)
     (plan,) = jb.explain(example, *operands, platform=built)
-    assert (plan.op, plan.platform, plan.index_bits) == (example.forward, built, 32)
+    assert (plan.op, plan.platform) == (example.forward, built)
+    assert plan.index_bits == (32 if example.forward in ("flip", "repeat") else 64)
     assert (plan.accumulator, plan.bit_exact, plan.deterministic) == (None, True, True)
     plans = jb.explain(example.pull_back, example.cotangent(*operands), *operands, platform=built)
     assert [plan.op for plan in plans] == example.pull_back_calls
@@ -39,6 +40,15 @@ def test_plan_says_whether_the_call_may_fuse():
         ]
 
     assert [plan.fuses for plan in jb.explain(program, array(9))] == [True] * 3 + [False] * 3
+
+
+@pytest.mark.parametrize("built", jb.native_platforms())
+def test_flip_in_place_has_its_own_kernel(built):
+    def program(x):
+        return jb.flip(x, inplace=True), jb.flip(x)
+
+    plans = jb.explain(program, array(9), platform=built)
+    assert [plan.kernel == "exchange_tiles" for plan in plans] == [True, False]
 
 
 def test_default_platform_is_that_of_the_default_device(platform, device):

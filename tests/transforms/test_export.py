@@ -101,7 +101,7 @@ def test_sizes_repeats_and_fill_values_may_be_symbolic(implementation):
         jax.jit(program), platforms=jb.native_platforms(), disabled_checks=jb.export_checks()
     )
     exported = exporter(*symbolic([x, counts], ["b, n", "n"]))
-    decoded = reference.decode(x, counts, 1, 2 * length, 3)
+    decoded = reference.repeat_interleave(x, counts, 1, 2 * length, 3)
     expected = [3 * x, np.repeat(x, 2, 1), decoded, reference.encode(x)[:3]]
     assert_trees_same(jax.jit(exported.call)(x, counts), expected)
 

@@ -237,7 +237,7 @@ def test_axes_behind_the_one_worked_on_may_be_sharded(mode, implementation):
         return results, pull_back(results)
 
     results, (gradient,) = jax.jit(with_gradient)(*place(make_mesh(mode), P("a", None, "b"), x))
-    decoded = reference.decode(x, counts, 1, 5)
+    decoded = reference.repeat_interleave(x, counts, 1, 5)
     assert_trees_same(results, [x[:, ::-1], np.tile(x, (2, 1)), np.repeat(x, 2, 1), decoded])
     assert_same(gradient, 5 * x + reference.sum_segments(decoded, counts, 1))
 

@@ -11,11 +11,16 @@ Planned<CastPlan> plan_cast(const Call& call) {
 
   const int from = width_of(x.dtype), to = width_of(result.dtype);
   const int elements = cast_vector_size(from, to);
-  const bool vectorised = !call.on_cuda() || (phase_of(x.data) % (elements * from) == 0 &&
-                                              phase_of(result.data) % (elements * to) == 0);
+  // The CPU's loads need no alignment.
+  const bool vectorised =
+      call.platform == Platform::kCpu ||
+      (phase_of(x.data) % (elements * from) == 0 && phase_of(result.data) % (elements * to) == 0);
   const bool saturate = call.integer("saturate");
-  return {{x.dtype, result.dtype, saturate, vectorised, x.data, result.data, x.size()},
-          {"convert", {x.size()}, vectorised ? kVectorBytes : most(from, to)}};
+  const auto kernel = x.size() > 0 ? CastPlan::Kernel::kConvert : CastPlan::Kernel::kNone;
+  Summary summary = {{x.size()}, SameBits::kOnEveryPlatform};
+  if (!vectorised) summary.vector_bytes = most(from, to);
+  return {{kernel, x.dtype, result.dtype, saturate, vectorised, x.data, result.data, x.size()},
+          summary};
 }
 
 }  // namespace baracuda

@@ -8,6 +8,10 @@
 namespace baracuda {
 
 struct CastPlan {
+  enum class Kernel { kNone, kConvert };
+  static constexpr std::string_view kKernelNames[] = {"none", "convert"};
+
+  Kernel kernel;
   DType from, to;
   bool saturate;
   // Whether both arrays are aligned for the vectors of `cast_vector_size`.
@@ -24,6 +28,13 @@ constexpr int cast_vector_size(int from_bytes, int to_bytes) {
 
 // x -> result, with the attribute `saturate`.
 Planned<CastPlan> plan_cast(const Call& call);
+
+namespace cpu {
+void run(const CastPlan& plan, const Threads& threads);
+}
+namespace cuda {
+void run(const CastPlan& plan, const Stream& stream);
+}
 
 // Calls `visit(converter, source, result)` with the types of the plan's dtypes.
 template <class Visit>

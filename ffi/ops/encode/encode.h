@@ -1,64 +1,19 @@
-// Plans unique_consecutive, which reads each tile once, and `unique` of short rows, which sorts
-// each packed row before it looks for runs.
+// Plans unique_consecutive, which reads each tile of keys once.
 //
 // Short rows are *packed*, several whole ones to a tile. A long row is a *chain* of tiles, each of
 // which learns from its predecessors how many runs came before it.
 //
-// A tile in a chain pads without knowing the row's total. Each element that starts no run leaves
-// one of the row's first `length` slots unused, so the tiles fill those from the back.
+// A tile in a chain pads without knowing the row's total. Each key that starts no run leaves one of
+// the row's first `length` slots unused, so the tiles fill those from the back:
+//
+//   keys    | 7 7 7 2 | 2 5 5 5 |      tiles A and B
+//   slots   | 7 2 5 B B B A A |        runs from the front, each tile's padding from the back
 
 #pragma once
 
-#include "base/call.h"
-#include "base/equality.h"
+#include "base/encoding.h"
 
 namespace baracuda {
-
-inline constexpr int kCudaEncodeTileBytes = 32 * 1024;
-inline constexpr int kCpuEncodeTileElements = 32 * 1024;
-// A CUDA tile's positions count from a multiple of this, where keys and mask are both aligned.
-inline constexpr int kEncodeAlignment = 16;
-
-// A CUDA block keeps a table of its rows in shared memory.
-inline constexpr int64_t kMaxRowsPerTile = 1024;
-
-// The rows that are sorted: their ordinals, of four or eight bytes each, and their slots. Stored
-// programs rely on these limits, which may only grow.
-inline constexpr int kMaxSortedBytes = 16 * 1024;
-inline constexpr int kMaxSortedLength = kMaxSortedBytes / 4;
-inline constexpr int kMaxSortedSize = 16 * 1024;
-
-// What some consecutive elements of a row hold.
-struct Progress {
-  int runs;
-  // The unmasked elements since the last run started, or all of them if none did.
-  int tail;
-
-  JB_INLINE Progress then(Progress next) const {
-    return {runs + next.runs, next.runs > 0 ? next.tail : tail + next.tail};
-  }
-};
-
-// One word, so that a tile publishes it with a single store. Zero means nothing yet.
-struct TileStatus {
-  enum State : uint32_t { kEmpty, kOfTile, kOfRowSoFar };
-
-  uint64_t word;
-
-  JB_INLINE static TileStatus of(State state, Progress progress) {
-    return {uint64_t{state} << 62 | uint64_t(progress.runs) << 31 | uint64_t(progress.tail)};
-  }
-  JB_INLINE State state() const { return static_cast<State>(word >> 62); }
-  JB_INLINE Progress progress() const {
-    return {static_cast<int>(word >> 31 & kMaxInt32), static_cast<int>(word & kMaxInt32)};
-  }
-};
-
-// The slots from `begin` up to `end`.
-struct Slots {
-  int begin;
-  int end;
-};
 
 // A tile of a chain.
 struct Link {
@@ -68,36 +23,36 @@ struct Link {
   int64_t start;
 };
 
-struct EncodePlan {
-  const std::byte* keys;
-  const uint8_t* where;  // Or null, like `index` and `inverse`.
-  Fill fill;
-  Equality equality;
-  std::byte* values;
-  int32_t *counts, *num_runs, *index, *inverse;
+// The padding of one row's slots beyond `length`, or a part of it.
+struct Padder {
+  uint32_t row;
+  Slots slots;
+};
 
-  int64_t rows;
-  int length, size;
-  Divider by_length, by_size;
+struct EncodePlan : Encoding {
+  enum class Kernel { kNone, kChainedTiles, kPackedRows, kEachRow, kShortRows };
+  static constexpr std::string_view kKernelNames[] = {
+      "none", "encode_chained_tiles", "encode_packed_rows", "encode_each_row", "encode_short_rows"};
 
-  // Whether each row is sorted first, filled up to 2^`sort_levels` keys.
-  bool sorts, is_signed;
-  int sort_levels;
+  Kernel kernel;
+  uint32_t num_tiles;
+  // On CUDA.
+  int heads_per_round, rows_per_tile;
 
-  // The heads that a CUDA block lists at once.
-  int round_heads;
-  // Zero for chains.
-  int rows_per_tile;
+  // For chains.
   int tile_length;
   Divider tiles_per_row;
-  uint32_t num_tiles;
-  // Further blocks pad a chain's slots beyond `length`, `tile_length` each.
+  // Further blocks pad the slots beyond `length`, `tile_length` each.
   Divider padders_per_row;
   uint32_t num_padders;
   // A ticket counter, then a status for each tile, all to be cleared. Null if no tile waits.
   uint64_t* workspace;
 
   int64_t workspace_bytes() const { return (1 + int64_t{num_tiles}) * sizeof(uint64_t); }
+
+  // Makes each row a chain of equal tiles, which have at most `capacity` keys and start at
+  // multiples of `alignment`.
+  void cut_into_chains(int64_t capacity, int alignment, Workspace& space);
 
   JB_INLINE Link link(uint32_t tile) const {
     uint32_t row = tile;
@@ -112,17 +67,24 @@ struct EncodePlan {
     return {least(end - (elements - own), size), least(end, size)};
   }
 
-  JB_INLINE Slots padding_beyond_length(uint32_t padder) const {
-    const int begin = length + static_cast<int>(padder) * tile_length;
-    return {begin, begin + least(size - begin, tile_length)};
+  JB_INLINE Padder padder(uint32_t number) const {
+    const int begin = length + static_cast<int>(padders_per_row.take_digit(number)) * tile_length;
+    return {number, {begin, begin + least(size - begin, tile_length)}};
   }
 };
 
-// x, fill_value[, where] -> values, counts, num_runs[, index][, inverse], workspace, with the
-// attributes `equal_nan`, `index` and `inverse`.
+// Takes the arrays and attributes of `check_encoding`.
 Planned<EncodePlan> plan_encode(const Call& call);
 
-// The same arrays and attributes, without `where`, `index` and `inverse`.
-Planned<EncodePlan> plan_unique(const Call& call);
+// These choose the kernel and its tiles, for a batch that has rows.
+void tune_for_cpu(Planned<EncodePlan>& planned, Workspace& workspace);
+void tune_for_cuda(Planned<EncodePlan>& planned, Workspace& workspace);
+
+namespace cpu {
+void run(const EncodePlan& plan, const Threads& threads);
+}
+namespace cuda {
+void run(const EncodePlan& plan, const Stream& stream);
+}
 
 }  // namespace baracuda

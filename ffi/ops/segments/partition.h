@@ -1,8 +1,12 @@
-// Divides the work of repeat_interleave and of its gradient evenly, whatever the counts are.
+// Divides work on segments evenly, whatever the counts are.
 //
-// A *compact* row of `runs` slices expands to `size` slots. The counts are cut into *chunks*, and
-// each chunk's slots into *pieces*. A block takes one piece, so neither a long run nor a long
-// stretch of zero counts can overload it.
+// Each count stands for a *segment* of that many slots. A *compact* row has a slice for each
+// segment, and an *expanded* row one for each of its `size` slots. The counts are cut into
+// *chunks*, and each chunk's slots into *pieces*. A block's *portion* is one piece with its chunk's
+// counts, so neither a long segment nor a long stretch of zero counts can overload it.
+//
+//   counts   | 2 0 7       | 1 0 2 |      two chunks
+//   slots    | aacc cccc c | dff.  |      pieces of four; `.` is padding
 //
 // How many pieces a chunk has depends on the counts, but the blocks are launched without them. So
 // a chunk gets one block, or *step*, and one more for each multiple of the piece's length that its
@@ -17,15 +21,10 @@
 namespace baracuda {
 
 // The CUDA blocks of both operations, and what one can hold.
-inline constexpr int kShareThreads = 128;
-inline constexpr int kMaxChunkRuns = 4096;
+inline constexpr int kPortionThreads = 128;
+inline constexpr int kMaxChunkSegments = 4096;
 inline constexpr int kMaxPieceSlots = 32 * 1024;
-inline constexpr int kMaxShareRows = 512;
-// One long run makes the counts seem larger than most are, and shorter chunks would then be many.
-inline constexpr int64_t kMinCudaChunkRuns = 896;
-// What a CPU task takes at most.
-inline constexpr int64_t kCpuChunkRuns = 16 * 1024;
-inline constexpr int64_t kCpuPieceBytes = 256 * 1024;
+inline constexpr int kMaxPortionRows = 512;
 
 // The counts, of any integer dtype.
 struct Counts {
@@ -51,19 +50,19 @@ struct Chunk {
   int start, end;
 };
 
-// What one block does. With several rows, it has all of their runs and slots.
-struct Share {
+// What one block does. With several rows, it has all of their segments and slots.
+struct Portion {
   int64_t row;
   int rows;
-  int first_run;
-  int runs;  // In each row.
+  int first_segment;
+  int segments;  // In each row.
   Chunk chunk;
   // Numbers the boundary to the chunk's next step, if there is one, within the row.
   int piece;
   // The block's slots in each row. They may be none.
   int begin, end;
 
-  JB_INLINE int slices() const { return rows * runs; }
+  JB_INLINE int slices() const { return rows * segments; }
   JB_INLINE int slots() const { return rows * (end - begin); }
   // Whether several other blocks read the same counts.
   JB_INLINE bool has_large_chunk() const { return (chunk.end - chunk.start) / 4 > end - begin; }
@@ -72,25 +71,25 @@ struct Share {
 
 struct Partition {
   int64_t rows;
-  int runs, size;
+  int segments, size;
   Counts counts;
 
   int rows_per_block;
-  int chunk_runs, num_chunks;
+  int chunk_segments, num_chunks;
   int piece_slots, num_pieces;
-  Divider by_runs, by_piece_slots;
+  Divider by_segments, by_piece_slots;
   // Blocks for each row, or for each group of rows.
   Divider num_steps;
   // Whether one block takes all the steps of a row in turn, and needs no table.
   bool walks_rows;
-  int64_t num_shares;
+  int64_t num_portions;
   // [table_rows(), num_chunks], if there are several chunks.
   int32_t* chunk_table;
 
   JB_INLINE int64_t table_rows() const {
     return num_chunks == 1 || walks_rows ? 0 : counts.shared ? 1 : rows;
   }
-  JB_INLINE int64_t first_count(int64_t row) const { return counts.shared ? 0 : row * runs; }
+  JB_INLINE int64_t first_count(int64_t row) const { return counts.shared ? 0 : row * segments; }
   JB_INLINE int32_t* table_of(int64_t row) const {
     return chunk_table + (counts.shared ? 0 : row * num_chunks);
   }
@@ -108,32 +107,30 @@ struct Partition {
             number + 1 < num_chunks ? starts[number + 1] : size};
   }
 
-  JB_INLINE Share share(int64_t row, uint32_t step, Chunk chunk) const {
-    Share share;
-    share.row = row;
-    share.rows = static_cast<int>(least<int64_t>(rows_per_block, rows - row));
-    share.first_run = chunk.number * chunk_runs;
-    share.runs = least(chunk_runs, runs - share.first_run);
-    share.piece = static_cast<int>(step) - chunk.number;
-    share.chunk = chunk;
-    const int skipped = (share.piece - piece_of(chunk.start)) * piece_slots;
-    share.begin = chunk.start + least(skipped, chunk.end - chunk.start);
-    share.end = share.begin + least(piece_slots, chunk.end - share.begin);
-    return share;
+  JB_INLINE Portion portion(int64_t row, uint32_t step, Chunk chunk) const {
+    Portion portion;
+    portion.row = row;
+    portion.rows = static_cast<int>(least<int64_t>(rows_per_block, rows - row));
+    portion.first_segment = chunk.number * chunk_segments;
+    portion.segments = least(chunk_segments, segments - portion.first_segment);
+    portion.piece = static_cast<int>(step) - chunk.number;
+    portion.chunk = chunk;
+    const int skipped = (portion.piece - piece_of(chunk.start)) * piece_slots;
+    portion.begin = chunk.start + least(skipped, chunk.end - chunk.start);
+    portion.end = portion.begin + least(piece_slots, chunk.end - portion.begin);
+    return portion;
   }
 
-  // The most slices and slots in a share, and the most runs and paddings that have any slot.
-  JB_INLINE int max_slices() const { return rows_per_block * least(runs, chunk_runs); }
+  // The most slices and slots in a portion, and the most segments and paddings that have any slot.
+  JB_INLINE int max_slices() const { return rows_per_block * least(segments, chunk_segments); }
   JB_INLINE int max_slots() const { return rows_per_block * piece_slots; }
-  JB_INLINE int max_segments() const { return least(max_slices() + rows_per_block, max_slots()); }
+  JB_INLINE int max_fragments() const { return least(max_slices() + rows_per_block, max_slots()); }
 
   int64_t table_bytes() const { return table_rows() * num_chunks * int64_t{sizeof(int32_t)}; }
 
   // These set the chunks, then the pieces. Neither is larger than asked.
-  void cut_counts(int64_t max_runs);
+  void cut_counts(int64_t max_segments);
   void cut_slots(int64_t max_slots, int64_t max_rows);
-  // Does both, and chooses whether the blocks walk rows.
-  void cut_for_cuda(int64_t slice_bytes, int64_t min_runs, int64_t max_runs, int64_t max_slots);
 };
 
 // What the two operations' arrays have in common.

@@ -6,11 +6,16 @@
 
 namespace baracuda {
 
-struct DecodePlan {
+struct RepeatInterleavePlan {
+  enum class Kernel { kNone, kNarrowSlices, kWideSlices, kSlices };
+  static constexpr std::string_view kKernelNames[] = {"none", "repeat_narrow_slices",
+                                                      "repeat_wide_slices", "repeat_slices"};
+
+  Kernel kernel;
   Partition partition;
   const std::byte* source;
   std::byte* result;
-  int64_t source_bytes;
+  int64_t source_bytes, result_bytes;
   Fill fill;
 
   int64_t slice_bytes;
@@ -21,10 +26,22 @@ struct DecodePlan {
   Divider by_part_bytes, num_parts;
   uint32_t num_blocks;
 
-  JB_INLINE bool has_narrow_slices() const { return slice_bytes < kVectorBytes; }
+  // Cuts slices of more than `piece_bytes` into parts, and returns the slots of a piece.
+  int64_t cut_slices(int64_t piece_bytes);
 };
 
 // x, counts, fill_value -> result, workspace, with the attribute `features`.
-Planned<DecodePlan> plan_decode(const Call& call);
+Planned<RepeatInterleavePlan> plan_repeat_interleave(const Call& call);
+
+// These choose the kernel and cut the partition, for a result that is not empty.
+void tune_for_cpu(RepeatInterleavePlan& plan);
+void tune_for_cuda(RepeatInterleavePlan& plan);
+
+namespace cpu {
+void run(const RepeatInterleavePlan& plan, const Threads& threads);
+}
+namespace cuda {
+void run(const RepeatInterleavePlan& plan, const Stream& stream);
+}
 
 }  // namespace baracuda

@@ -7,7 +7,7 @@
 
 #include <limits>
 
-#include "ops/encode/encode.h"
+#include "ops/sort/sort.h"
 
 namespace baracuda {
 
@@ -22,7 +22,7 @@ template <class Key>
 class IntegerOrdinals {
  public:
   // A narrow key is widened with zeros, so it has to order as an unsigned number.
-  JB_INLINE explicit IntegerOrdinals(const EncodePlan& plan)
+  JB_INLINE explicit IntegerOrdinals(const SortPlan& plan)
       : flip_(plan.is_signed == (sizeof(Key) < 4) ? KeyComparer<Key>::kTop : 0) {}
 
   JB_INLINE Ordinal<Key> of(Key key, int /*column*/) const { return key ^ flip_; }
@@ -38,7 +38,7 @@ class FloatOrdinals {
   static constexpr Key kSign = KeyComparer<Key>::kTop;
 
  public:
-  JB_INLINE explicit FloatOrdinals(const EncodePlan& plan) : infinity_(plan.equality.infinity) {}
+  JB_INLINE explicit FloatOrdinals(const SortPlan& plan) : infinity_(plan.equality.infinity) {}
 
   JB_INLINE Ordinal<Key> of(Key key, int column) const {
     const Ordinal<Key> magnitude = key & KeyComparer<Key>::kRest;
@@ -63,7 +63,7 @@ class FloatOrdinals {
 };
 
 template <class Key, class Visit>
-JB_INLINE void visit_ordinals(const EncodePlan& plan, Visit&& visit) {
+JB_INLINE void visit_ordinals(const SortPlan& plan, Visit&& visit) {
   plan.equality.is_float ? visit(FloatOrdinals<Key>(plan)) : visit(IntegerOrdinals<Key>(plan));
 }
 

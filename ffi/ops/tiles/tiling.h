@@ -5,6 +5,12 @@
 // and a slice of the next one, the *cut* axis. So it is contiguous in both arrays whatever the
 // shape, and all the rearranging happens inside it. Repeated axes outside the tile make *copies*
 // of it in the big array.
+//
+// A flip of the last axis of [4, 3], in tiles of six, and a repeat of [2, 3] by (2, 2):
+//
+//   small  |abc def|ghi jkl|          small  |abc def|
+//   big    |cba fed|ihg lkj|          big    |abcabc defdef|abcabc defdef|
+//           tile 0  tile 1                    tile 0        its second copy
 
 #pragma once
 
@@ -39,9 +45,11 @@ struct StridedAxis {
 
 // Maps a position in a tile to the sum of its coordinates times their strides.
 //
-// With q[d] the position divided by the size of the d innermost axes, that sum is linear in the
-// quotients. They are independent of each other, and small enough to be exact in float32, so each
-// axis costs two instructions on the device.
+// Peeling off the coordinates one by one would be a chain of divisions. But with q[d] the position
+// divided by the size of the d innermost axes, coordinate d is q[d] - length[d] * q[d + 1], so the
+// sum is linear in the quotients. They are independent of each other, and small enough to be exact
+// in float32. Each axis then costs two instructions on the device: one for q[d], one to add its
+// term.
 class TileMap {
  public:
   TileMap() = default;
@@ -79,7 +87,8 @@ class TileMap {
   }
 
  private:
-  // The bits of 2^23, above which float32 counts in ones.
+  // The bits of 2^23. From there on float32 counts in ones, so adding it to a quotient and rounding
+  // down leaves the integer part in the low bits.
   static constexpr uint32_t kBias = 0x4b000000;
 
   JB_INLINE static uint32_t biased_quotient(float position, float reciprocal) {

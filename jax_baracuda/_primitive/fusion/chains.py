@@ -62,8 +62,8 @@ class Editor:
                 self._swap_longest_chain(self._by_id[last])
         if not self._parts:
             return False
-        now = {key: self._parts.get(key, [each]) for key, each in self._by_id.items()}
-        self._schedule[:] = [part.id for key in self._schedule for part in now[key]]
+        now = {ident: self._parts.get(ident, [each]) for ident, each in self._by_id.items()}
+        self._schedule[:] = [part.id for ident in self._schedule for part in now[ident]]
         self._computation.instructions.extend(itertools.chain(*now.values()))
         del self._computation.instructions[: len(now)]
         return True
@@ -123,7 +123,7 @@ class Editor:
     def _work_from(self, first: Message, last: Message) -> list[Message]:
         """What runs from `first` until just before `last`."""
         between = self._schedule[self._turn[first.id] : self._turn[last.id]]
-        return [self._by_id[key] for key in between if self._by_id[key].opcode not in _VIEWS]
+        return [self._by_id[ident] for ident in between if self._by_id[ident].opcode not in _VIEWS]
 
     def _may_overwrite(self, source: Message, chain: Sequence[Message]) -> bool:
         """The kernel reads `source` at the chain's end, and XLA may reuse it after the start."""
@@ -134,9 +134,9 @@ class Editor:
         """Whether `source` itself may write the result of `links`, ahead of their turn."""
         if self._users[source.id] > 1 or len(links) > 1:
             return False
-        reads = [key for each in self._work_from(source, links[0]) for key in each.operand_ids]
+        reads = [ident for each in self._work_from(source, links[0]) for ident in each.operand_ids]
         return not self._shares_buffers or not any(
-            _sizes(links[0].shape) & _sizes(self._by_id[key].shape) for key in reads
+            _sizes(links[0].shape) & _sizes(self._by_id[ident].shape) for ident in reads
         )
 
 

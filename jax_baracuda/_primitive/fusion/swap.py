@@ -25,18 +25,18 @@ def swap_kernels_in(serialized: bytes, find: Finder) -> bytes | None:
     computations = {each.id: each for each in module.computations}
     entry = module.entry_computation_id
     launching = _reached(entry, computations, _CONTROL_FLOW)
-    in_functions = {key for _, inside in _functions(launching, computations) for key in inside}
+    in_functions = {ident for _, inside in _functions(launching, computations) for ident in inside}
 
     changed = {
-        key
+        ident
         for scheduled in module.schedule.sequences
-        if (key := scheduled.computation_id) in launching
+        if (ident := scheduled.computation_id) in launching
         and Editor(
             scheduled,
             computations,
             find,
-            shares_buffers=donates or key != entry,
-            least_bytes=_BYTES_WORTH_THE_LAUNCHES if key in in_functions else 0,
+            shares_buffers=donates or ident != entry,
+            least_bytes=_BYTES_WORTH_THE_LAUNCHES if ident in in_functions else 0,
         ).swap_all()
     }
     if not changed:
@@ -66,8 +66,8 @@ def _functions(
     callers: set[int], computations: Mapping[int, Message]
 ) -> Iterator[tuple[Message, set[int]]]:
     """Each call that is compiled into one function, and the computations inside it."""
-    for key in callers:
-        for each in computations[key].instructions:
+    for ident in callers:
+        for each in computations[ident].instructions:
             if each.opcode == "call" and hlo.attribute(each, _ONE_FUNCTION):
                 yield each, _reached(each.called_computation_ids[0], computations, _CONTROL_FLOW)
 

@@ -3,7 +3,9 @@
 // Two kinds of source would keep it from doing that well, and are first turned into a native float:
 // the narrow floats that are widened in bulk, and 64-bit integers on their way to a narrow float.
 
-#include "cpu/kernels.h"
+#include "ops/cast/cast.h"
+
+#include "cpu/threads.h"
 #include "cpu/widen.h"
 
 namespace baracuda::cpu {
@@ -49,7 +51,7 @@ void round_all_to_odd(const Integer* values, double* out, ptrdiff_t size) {
 }
 
 template <class From, class To>
-void convert(bool saturate, const From* source, To* result, ptrdiff_t size) {
+void convert_range(bool saturate, const From* source, To* result, ptrdiff_t size) {
   if constexpr (WidenedInBulk<From>) {
     convert_through<float>(widen_all<From>, saturate, source, result, size);
   } else if constexpr (std::is_integral_v<From> && sizeof(From) == 8 && Narrow<To>) {
@@ -59,15 +61,17 @@ void convert(bool saturate, const From* source, To* result, ptrdiff_t size) {
   }
 }
 
-}  // namespace
-
-void run(const CastPlan& plan, const Threads& threads) {
+void convert(const CastPlan& plan, const Threads& threads) {
   const int bytes = width_of(plan.from) + width_of(plan.to);
   threads.for_ranges(plan.size, bytes, [&](int64_t begin, int64_t end) {
     visit_cast(plan, [&](auto, auto* source, auto* result) {
-      convert(plan.saturate, source + begin, result + begin, end - begin);
+      convert_range(plan.saturate, source + begin, result + begin, end - begin);
     });
   });
 }
+
+}  // namespace
+
+void run(const CastPlan& plan, const Threads& threads) { convert(plan, threads); }
 
 }  // namespace baracuda::cpu

@@ -4,7 +4,9 @@
 // both arrays are coalesced. A few more blocks take what is left, an element for each thread, so
 // an odd length costs nothing.
 
+#include "cuda/stream.h"
 #include "cuda/vectors.cuh"
+#include "ops/cast/cast.h"
 
 namespace baracuda::cuda {
 namespace {
@@ -48,12 +50,13 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-void run(const CastPlan& plan, cudaStream_t stream) {
+void run(const CastPlan& plan, const Stream& stream) {
   visit_cast(plan, [&]<class From, class To>(auto converter, const From* source, To* result) {
     constexpr int kElements = CastShape<From, To>::kBlockElements;
     const int64_t whole = plan.vectorised ? plan.size / kElements : 0;
-    launch<kThreads>(convert<From, To>, whole + ceil_div(plan.size - whole * kElements, kThreads),
-                     0, stream, converter, source, result, plan.size, whole);
+    stream.launch<convert<From, To>, kThreads>(
+        whole + ceil_div(plan.size - whole * kElements, kThreads), 0, converter, source, result,
+        plan.size, whole);
   });
 }
 

@@ -12,29 +12,32 @@ JB_INLINE void visit_counts(const Partition& partition, int64_t place, Visit&& v
 
 }  // namespace
 
-void Runs::read_from(int64_t place) {
+void SegmentReader::read_from(int64_t place) {
   const Counts format = partition_.counts;
   const uint32_t size = partition_.size;
-  const int runs = static_cast<int>(least<int64_t>(kAtOnce, last_ - place));
+  const int segments = static_cast<int>(least<int64_t>(kAtOnce, last_ - place));
   begin_ = place;
-  end_ = place + runs;
+  end_ = place + segments;
   visit_counts(partition_, place, [&](auto* counts) {
-    for (int i = 0; i < runs; ++i) counts_[i] = format.clamp(counts[i], size);
+    for (int i = 0; i < segments; ++i) counts_[i] = format.clamp(counts[i], size);
   });
 }
 
 void find_chunk_starts(const Partition& partition, const Threads& threads) {
   const int64_t chunks = partition.num_chunks, rows = partition.table_rows();
   const uint32_t size = partition.size;
-  threads.for_each(rows * chunks, partition.chunk_runs * partition.counts.width, [&](int64_t i) {
-    const int first_run = static_cast<int>(i % chunks) * partition.chunk_runs;
-    const int runs = least(partition.chunk_runs, partition.runs - first_run);
-    uint64_t total = 0;
-    visit_counts(partition, partition.first_count(i / chunks) + first_run, [&](auto* counts) {
-      for (int k = 0; k < runs; ++k) total += partition.counts.clamp(counts[k], size);
-    });
-    partition.chunk_table[i] = static_cast<int32_t>(least<uint64_t>(total, size));
-  });
+  threads.for_each(
+      rows * chunks, partition.chunk_segments * partition.counts.width, [&](int64_t i) {
+        const int first_segment = static_cast<int>(i % chunks) * partition.chunk_segments;
+        const int segments = least(partition.chunk_segments, partition.segments - first_segment);
+        uint64_t total = 0;
+        visit_counts(partition, partition.first_count(i / chunks) + first_segment,
+                     [&](auto* counts) {
+                       for (int k = 0; k < segments; ++k)
+                         total += partition.counts.clamp(counts[k], size);
+                     });
+        partition.chunk_table[i] = static_cast<int32_t>(least<uint64_t>(total, size));
+      });
   threads.for_each(rows, chunks * sizeof(int32_t), [&](int64_t row) {
     uint32_t start = 0;
     for (int32_t& entry : std::span(partition.table_of(row), chunks)) {
@@ -43,7 +46,7 @@ void find_chunk_starts(const Partition& partition, const Threads& threads) {
   });
 }
 
-Share find_share(const Partition& partition, uint32_t number) {
+Portion find_portion(const Partition& partition, uint32_t number) {
   const uint32_t step = partition.num_steps.take_digit(number);
   const int64_t row = int64_t{number} * partition.rows_per_block;
   const int32_t* starts = partition.table_of(row);
@@ -52,7 +55,7 @@ Share find_share(const Partition& partition, uint32_t number) {
     const int middle = low + (high - low) / 2;
     (partition.first_step(middle, starts[middle]) <= step ? low : high) = middle;
   }
-  return partition.share(row, step, partition.chunk(starts, low));
+  return partition.portion(row, step, partition.chunk(starts, low));
 }
 
 }  // namespace baracuda::cpu

@@ -1,4 +1,4 @@
-// Walks the runs of a partition on the CPU.
+// Walks the segments of a partition on the CPU.
 
 #pragma once
 
@@ -10,28 +10,41 @@ namespace baracuda::cpu {
 // Fills the table of where each chunk of the counts starts.
 void find_chunk_starts(const Partition& partition, const Threads& threads);
 
-Share find_share(const Partition& partition, uint32_t number);
+Portion find_portion(const Partition& partition, uint32_t number);
 
-// Reads a share's counts in order, many at a time even where a row has few.
-class Runs {
+// Calls `visit(portion, part)` for each of a plan's blocks, which move `bytes` in all.
+template <class Plan, class Visit>
+void for_each_portion(const Plan& plan, int64_t bytes, const Threads& threads, Visit visit) {
+  find_chunk_starts(plan.partition, threads);
+  threads.for_each(plan.num_blocks, bytes / plan.num_blocks, [&](int64_t block) {
+    auto number = static_cast<uint32_t>(block);
+    const uint32_t part = plan.num_parts.take_digit(number);
+    visit(find_portion(plan.partition, number), part);
+  });
+}
+
+// Reads a portion's counts in order, many at a time even where a row has few.
+class SegmentReader {
  public:
-  Runs(const Partition& partition, const Share& share)
+  SegmentReader(const Partition& partition, const Portion& portion)
       : partition_(partition),
-        share_(share),
-        last_(partition.first_count(share.row + share.rows - 1) + share.first_run + share.runs) {}
+        portion_(portion),
+        last_(partition.first_count(portion.row + portion.rows - 1) + portion.first_segment +
+              portion.segments) {}
 
-  // Calls `visit(run, begin, end)` with the slots of the share's runs in `row`, in order, for as
-  // long as it returns true.
+  // Calls `visit(segment, begin, end)` with the slots of the portion's segments in `row`, in order,
+  // for as long as it returns true.
   template <class Visit>
   JB_INLINE void for_each(int64_t row, Visit&& visit) {
     const uint32_t size = partition_.size;
-    uint32_t begin = share_.chunk.start;
-    for (int done = 0; done < share_.runs; done += kAtOnce) {
-      const int first = share_.first_run + done, runs = least(kAtOnce, share_.runs - done);
+    uint32_t begin = portion_.chunk.start;
+    for (int done = 0; done < portion_.segments; done += kAtOnce) {
+      const int first = portion_.first_segment + done,
+                segments = least(kAtOnce, portion_.segments - done);
       const int64_t place = partition_.first_count(row) + first;
-      if (place < begin_ || place + runs > end_) read_from(place);
+      if (place < begin_ || place + segments > end_) read_from(place);
       const uint32_t* counts = counts_ + (place - begin_);
-      for (int i = 0; i < runs; ++i) {
+      for (int i = 0; i < segments; ++i) {
         const uint32_t end = least(begin + counts[i], size);
         if (!visit(first + i, static_cast<int>(begin), static_cast<int>(end))) return;
         begin = end;
@@ -45,8 +58,8 @@ class Runs {
   void read_from(int64_t place);
 
   const Partition& partition_;
-  const Share share_;
-  // Places among all the counts: the share's end, and the range that has been read.
+  const Portion portion_;
+  // Places among all the counts: the portion's end, and the range that has been read.
   const int64_t last_;
   int64_t begin_ = 0, end_ = 0;
   // Each is limited to the range from 0 to the row's size.

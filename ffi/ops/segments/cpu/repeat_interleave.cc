@@ -1,9 +1,11 @@
 // repeat_interleave on the CPU.
 //
-// A run of single elements is written in whole vectors, and the next run overwrites the excess,
-// so that a short run costs no mispredicted branch.
+// A task walks the counts of its portion and writes each segment's copies in turn.
+// A segment of single elements is written in whole vectors, and the next segment overwrites the
+// excess, so that a short segment costs no mispredicted branch.
 
-#include "cpu/kernels.h"
+#include "ops/segments/repeat_interleave.h"
+
 #include "ops/segments/cpu/portions.h"
 
 namespace baracuda::cpu {
@@ -45,34 +47,34 @@ JB_INLINE void write_copies(const Unit* slice, ptrdiff_t units, int count, Unit*
 
 // Slices of one unit have a loop of their own, which has nothing to multiply or to choose.
 template <class Unit, bool kOneUnit>
-void decode_share(const DecodePlan& plan, const Share& share, uint32_t part) {
+void repeat_portion(const RepeatInterleavePlan& plan, const Portion& portion, uint32_t part) {
   const Partition& partition = plan.partition;
   const int64_t stride = kOneUnit ? 1 : plan.slice_bytes / sizeof(Unit);
   const int64_t skipped = kOneUnit ? 0 : int64_t{part} * plan.part_bytes / sizeof(Unit);
   const ptrdiff_t units =
       kOneUnit ? 1 : least<int64_t>(plan.part_bytes / sizeof(Unit), stride - skipped);
-  const int first = share.begin, last = share.end;
+  const int first = portion.begin, last = portion.end;
   const Fill fill = plan.fill;
-  const int64_t source_units = partition.runs * stride, row_units = (last - first) * units;
-  const Unit* source = reinterpret_cast<const Unit*>(plan.source) + share.row * source_units;
-  Unit* out = reinterpret_cast<Unit*>(plan.result) + (share.row * partition.size + first) * stride +
-              skipped;
+  const int64_t source_units = partition.segments * stride, row_units = (last - first) * units;
+  const Unit* source = reinterpret_cast<const Unit*>(plan.source) + portion.row * source_units;
+  Unit* out = reinterpret_cast<Unit*>(plan.result) +
+              (portion.row * partition.size + first) * stride + skipped;
   // Several rows are whole and consecutive, so the excess of one may reach into the next.
-  Unit* const limit = out + share.rows * row_units;
+  Unit* const limit = out + portion.rows * row_units;
 
-  Runs runs(partition, share);
-  for (int64_t row = share.row; out < limit; ++row, source += source_units) {
+  SegmentReader segments(partition, portion);
+  for (int64_t row = portion.row; out < limit; ++row, source += source_units) {
     Unit* const row_end = out + row_units;
     const int last_roomy = least<int64_t>(last, first + (limit - out) - kBurst<Unit>);
-    runs.for_each(row, [&](int run, int begin, int end) {
+    segments.for_each(row, [&](int segment, int begin, int end) {
       if (kOneUnit && first <= begin && end <= last_roomy) [[likely]] {
-        write_bursts(source[run], end - begin, out);
+        write_bursts(source[segment], end - begin, out);
         out += end - begin;
         return true;
       }
       if (end >= first) {
         const int count = least(end, last) - most(begin, first);
-        write_copies(source + run * stride + skipped, units, count, out, limit);
+        write_copies(source + segment * stride + skipped, units, count, out, limit);
         out += count * units;
       }
       return end < last;
@@ -90,22 +92,19 @@ void decode_share(const DecodePlan& plan, const Share& share, uint32_t part) {
   }
 }
 
+template <class Unit>
+void repeat_slices(const RepeatInterleavePlan& plan, const Threads& threads) {
+  const auto repeat =
+      plan.slice_bytes == sizeof(Unit) ? repeat_portion<Unit, true> : repeat_portion<Unit, false>;
+  for_each_portion(plan, plan.source_bytes + plan.result_bytes, threads,
+                   [&](const Portion& portion, uint32_t part) { repeat(plan, portion, part); });
+}
+
 }  // namespace
 
-void run(const DecodePlan& plan, const Threads& threads) {
-  if (plan.num_blocks == 0) return;
-  const Partition& partition = plan.partition;
-  find_chunk_starts(partition, threads);
-  const int64_t bytes = partition.rows * partition.size * plan.slice_bytes + plan.source_bytes;
-  visit_width(plan.unit_bytes, [&]<class Unit>(Unit) {
-    const auto decode =
-        plan.slice_bytes == sizeof(Unit) ? decode_share<Unit, true> : decode_share<Unit, false>;
-    threads.for_each(plan.num_blocks, bytes / plan.num_blocks, [&](int64_t block) {
-      auto number = static_cast<uint32_t>(block);
-      const uint32_t part = plan.num_parts.take_digit(number);
-      decode(plan, find_share(partition, number), part);
-    });
-  });
+void run(const RepeatInterleavePlan& plan, const Threads& threads) {
+  if (plan.kernel != RepeatInterleavePlan::Kernel::kSlices) no_such_kernel();
+  visit_width(plan.unit_bytes, [&]<class Unit>(Unit) { repeat_slices<Unit>(plan, threads); });
 }
 
 }  // namespace baracuda::cpu

@@ -1,12 +1,15 @@
 #include "ops/segments/cuda/portions.cuh"
 
+#include <cub/block/block_load.cuh>
+#include <cub/block/block_store.cuh>
+
 namespace baracuda::cuda {
 namespace {
 
 constexpr int kScanThreads = 1024;
 
 // A row's last chunk is left out: nothing starts after it.
-__global__ void __launch_bounds__(kShareThreads)
+__global__ void __launch_bounds__(kPortionThreads)
     total_chunks(const __grid_constant__ Partition partition, Divider chunks_per_row) {
   // Backwards, so that the cache is left with the counts that the next kernel needs first.
   uint32_t row = gridDim.x - 1 - blockIdx.x;
@@ -20,45 +23,38 @@ __global__ void __launch_bounds__(kScanThreads)
     scan_chunks(const __grid_constant__ Partition partition) {
   // Odd, so that the threads' entries lie on different banks.
   constexpr int kEach = 11;
-  __shared__ uint32_t entries[kEach * kScanThreads];
+  using Load = cub::BlockLoad<uint32_t, kScanThreads, kEach, cub::BLOCK_LOAD_WARP_TRANSPOSE>;
+  using Scan = cub::BlockScan<uint32_t, kScanThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+  using Store = cub::BlockStore<uint32_t, kScanThreads, kEach, cub::BLOCK_STORE_WARP_TRANSPOSE>;
+  __shared__ union {
+    Load::TempStorage load;
+    Store::TempStorage store;
+  } exchange;
+  __shared__ Scan::TempStorage scanning;
+
   const AddUpTo add = {static_cast<uint32_t>(partition.size)};
-  uint32_t* own = entries + thread_index() * kEach;
   uint32_t carried = 0;
   for (int done = 0; done < partition.num_chunks; done += kEach * kScanThreads) {
-    int32_t* table = partition.table_of(blockIdx.x) + done;
+    auto* table = reinterpret_cast<uint32_t*>(partition.table_of(blockIdx.x) + done);
     const int left = partition.num_chunks - done;
-    JB_UNROLL
-    for (int k = 0, i = thread_index(); k < kEach; ++k, i += kScanThreads) {
-      entries[i] = i < left - 1 ? table[i] : 0;
-    }
+    uint32_t entries[kEach], total;
+    Load(exchange.load).Load(table, entries, left - 1, 0u);
     __syncthreads();
-    uint32_t totals[kEach], sum = 0;
-    JB_UNROLL
-    for (int k = 0; k < kEach; ++k) sum = add(sum, totals[k] = own[k]);
-    const Scanned scanned = scan<kScanThreads>(sum, add);
-    sum = add(carried, scanned.before);
-    JB_UNROLL
-    for (int k = 0; k < kEach; ++k) {
-      own[k] = sum;
-      sum = add(sum, totals[k]);
-    }
-    carried = add(carried, scanned.total);
+    Scan(scanning).ExclusiveScan(entries, entries, carried, add, total);
+    carried = add(carried, total);
+    Store(exchange.store).Store(table, entries, left);
     __syncthreads();
-    JB_UNROLL
-    for (int k = 0, i = thread_index(); k < kEach; ++k, i += kScanThreads) {
-      if (i < left) table[i] = entries[i];
-    }
   }
 }
 
 }  // namespace
 
-void tabulate_chunks(const Partition& partition, cudaStream_t stream) {
+void tabulate_chunks(const Partition& partition, const Stream& stream) {
   const int totals = partition.num_chunks - 1;
-  launch<kShareThreads>(total_chunks, partition.table_rows() * totals, 0, stream, partition,
-                        Divider(totals));
-  if (partition.num_chunks > kShareThreads) {
-    launch<kScanThreads>(scan_chunks, partition.table_rows(), 0, stream, partition);
+  stream.launch<total_chunks, kPortionThreads>(partition.table_rows() * totals, 0, partition,
+                                               Divider(totals));
+  if (partition.num_chunks > kPortionThreads) {
+    stream.launch<scan_chunks, kScanThreads>(partition.table_rows(), 0, partition);
   }
 }
 

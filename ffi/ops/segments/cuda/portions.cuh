@@ -1,14 +1,21 @@
-// Finds a block's share of a partition.
+// Finds a block's portion of a partition.
+//
+// That takes the slot at which the block's chunk starts, which is the sum of all earlier counts. So
+// a small kernel first adds up each chunk into a table. Where there are so many rows that a block
+// can have one to itself, it *walks* the row instead: it takes the portions in turn, and keeps the
+// sum.
 
 #pragma once
 
 #include "cuda/scan.cuh"
+#include "cuda/stream.h"
+#include "ops/segments/partition.h"
 
 namespace baracuda::cuda {
 
-// Fills the partition's table. A row of up to kShareThreads chunks gets their totals, which each
+// Fills the partition's table. A row of up to kPortionThreads chunks gets their totals, which each
 // block scans for itself to save a launch. A longer row gets their starts.
-void tabulate_chunks(const Partition& partition, cudaStream_t stream);
+void tabulate_chunks(const Partition& partition, const Stream& stream);
 
 // The slots of a chunk that is not its row's last, up to the row's size. It includes a `scan`.
 JB_DEVICE uint32_t total_of_chunk(const Partition& partition, int64_t row, int chunk) {
@@ -17,21 +24,21 @@ JB_DEVICE uint32_t total_of_chunk(const Partition& partition, int64_t row, int c
   uint32_t sum = 0;
   visit_width<8>(partition.counts.width, [&]<class Count>(Count) {
     const Count* counts = reinterpret_cast<const Count*>(partition.counts.data) +
-                          partition.first_count(row) + chunk * partition.chunk_runs +
+                          partition.first_count(row) + chunk * partition.chunk_segments +
                           thread_index();
     JB_NO_UNROLL
-    for (int left = partition.chunk_runs - thread_index(); left > 0;
-         left -= kBatch * kShareThreads) {
+    for (int left = partition.chunk_segments - thread_index(); left > 0;
+         left -= kBatch * kPortionThreads) {
       Count batch[kBatch];
       JB_UNROLL
       for (int k = 0; k < kBatch; ++k)
-        batch[k] = k * kShareThreads < left ? counts[k * kShareThreads] : 0;
+        batch[k] = k * kPortionThreads < left ? counts[k * kPortionThreads] : 0;
       JB_UNROLL
       for (const Count count : batch) sum = add(sum, partition.counts.clamp(count, add.limit));
-      counts += kBatch * kShareThreads;
+      counts += kBatch * kPortionThreads;
     }
   });
-  return scan<kShareThreads>(sum, add).total;
+  return scan<kPortionThreads>(sum, add).total;
 }
 
 // The last chunk whose first step is not after `step`, probing with the whole block.
@@ -40,46 +47,46 @@ JB_DEVICE int search_chunks(const Partition& partition, const int32_t* starts, u
   // Even counts put it near this guess, which saves all the other probes.
   const int guess =
       static_cast<int>(float(step) * float(high) / float(partition.num_steps.divisor));
-  int first = most(least(guess - kShareThreads / 2, high - kShareThreads), 0), stride = 1;
+  int first = most(least(guess - kPortionThreads / 2, high - kPortionThreads), 0), stride = 1;
   while (high - low > 1) {
     const int probe = first + thread_index() * stride;
     const int reached =
         __syncthreads_count(probe < high && partition.first_step(probe, starts[probe]) <= step);
     if (reached > 0) low = first + (reached - 1) * stride;
-    if (reached < kShareThreads) high = least(high, first + reached * stride);
+    if (reached < kPortionThreads) high = least(high, first + reached * stride);
     first = low;
-    stride = ceil_div<uint32_t>(high - low, kShareThreads);
+    stride = ceil_div<uint32_t>(high - low, kPortionThreads);
   }
   return low;
 }
 
-JB_DEVICE Share find_share(const Partition& partition, uint32_t number) {
+JB_DEVICE Portion find_portion(const Partition& partition, uint32_t number) {
   const uint32_t step = partition.num_steps.take_digit(number);
   const int64_t row = int64_t{number} * partition.rows_per_block;
   const int chunks = partition.num_chunks;
-  if (chunks == 1) return partition.share(row, step, {0, 0, partition.size});
+  if (chunks == 1) return partition.portion(row, step, {0, 0, partition.size});
 
   const int32_t* table = partition.table_of(row);
-  if (chunks > kShareThreads) {
-    return partition.share(row, step,
-                           partition.chunk(table, search_chunks(partition, table, step)));
+  if (chunks > kPortionThreads) {
+    return partition.portion(row, step,
+                             partition.chunk(table, search_chunks(partition, table, step)));
   }
   __shared__ Chunk found;
   const int i = thread_index();
   const AddUpTo add = {static_cast<uint32_t>(partition.size)};
   const uint32_t total = i < chunks - 1 ? table[i] : add.limit;
-  const uint32_t start = scan<kShareThreads>(total, add).before, end = add(start, total);
+  const uint32_t start = scan<kPortionThreads>(total, add).before, end = add(start, total);
   if (i < chunks && partition.first_step(i, start) <= step &&
       step < partition.first_step(i + 1, end)) {
     found = {i, static_cast<int>(start), static_cast<int>(end)};
   }
   __syncthreads();
-  return partition.share(row, step, found);
+  return partition.portion(row, step, found);
 }
 
-// Calls `visit(share)` for the block's share, or for each of its row's if the blocks walk rows.
+// Calls `visit(portion)` for the block's portion, or for each of its row's if the blocks walk rows.
 template <class Visit>
-JB_DEVICE void for_each_share(const Partition& partition, uint32_t number, Visit visit) {
+JB_DEVICE void for_each_portion(const Partition& partition, uint32_t number, Visit visit) {
   Chunk chunk = {-1, 0, 0};
   uint32_t step = 0;
   do {
@@ -91,8 +98,8 @@ JB_DEVICE void for_each_share(const Partition& partition, uint32_t number, Visit
                       ? size
                       : least(chunk.start + total_of_chunk(partition, number, chunk.number), size);
     }
-    visit(partition.walks_rows ? partition.share(number, step, chunk)
-                               : find_share(partition, number));
+    visit(partition.walks_rows ? partition.portion(number, step, chunk)
+                               : find_portion(partition, number));
     if (!partition.walks_rows) return;
     __syncthreads();
   } while (++step < partition.num_steps.divisor);

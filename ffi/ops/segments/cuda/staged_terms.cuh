@@ -1,37 +1,40 @@
-// A thread's view of the terms of repeat_interleave's gradient in shared memory.
+// A thread's view of the terms of a piece in shared memory, for the reducer `R`.
 //
-// A constructor starts copying `lanes` features of `slots` slots from `source` to `stage`, an
-// offset into shared memory: of a stored pointer the compiler forgets where it points.
+// A constructor starts copying `lanes` features of `slots` slots from `source` to `stage`. That is
+// an offset and not a pointer, because the compiler would forget that a stored pointer is to shared
+// memory, and use slower loads.
 //
-// `sum` adds the slots of a range. `close` walks from `first` on with the sum so far, and puts the
-// sum of each segment that ends before `closed` in the place of its last term.
+// `reduce` combines the slots of a range. `close` walks from `first` on with the state so far, and
+// puts the result of each fragment that ends before `closed` in the place of its last term.
 
 #pragma once
 
-#include "cuda/sums.cuh"
+#include "cuda/reduce.cuh"
 #include "ops/segments/cuda/slot_map.cuh"
+#include "ops/segments/reduce_segments.h"
 
 namespace baracuda::cuda {
 
 // One feature of several.
-template <class T>
+template <class R>
 class StridedTerms {
-  using Sum = Accumulator<T>;
+  using T = typename R::Term;
+  using State = typename R::State;
 
  public:
   // The terms in a word of shared memory.
   static constexpr int kUnit = most<int>(4 / sizeof(T), 1);
 
-  JB_DEVICE StridedTerms(const SumSegmentsPlan& plan, const T* source, int slots, int lanes,
+  JB_DEVICE StridedTerms(const ReduceSegmentsPlan& plan, const T* source, int slots, int lanes,
                          int stage)
       : pitch_(plan.stage_pitch / sizeof(T)) {
     const Input input = {plan.source, plan.source_bytes};
     if (plan.num_parts.divisor == 1) {
-      start_span<kShareThreads>(input, source, slots * pitch_, dynamic_shared() + stage);
+      start_span<kPortionThreads>(input, source, slots * pitch_, dynamic_shared() + stage);
     } else {
-      start_rows<kShareThreads>(input, reinterpret_cast<const std::byte*>(source), slots,
-                                lanes * sizeof(T), plan.features * sizeof(T),
-                                dynamic_shared() + stage, plan.stage_pitch);
+      start_rows<kPortionThreads>(input, reinterpret_cast<const std::byte*>(source), slots,
+                                  lanes * sizeof(T), plan.features * sizeof(T),
+                                  dynamic_shared() + stage, plan.stage_pitch);
     }
     uint32_t number = thread_index();
     offset_ = stage + phase_of(source) + plan.by_lanes.take_digit(number) * sizeof(T);
@@ -43,21 +46,22 @@ class StridedTerms {
     return reinterpret_cast<T*>(dynamic_shared() + offset_) + slot * pitch_;
   }
 
-  JB_DEVICE Sum sum(int first, int end) const {
+  JB_DEVICE State reduce(int first, int end) const {
     const T* term = at(first);
-    Sum sum = 0;
+    State state = R::identity();
 #pragma unroll 8
-    for (int i = 0; i < end - first; ++i) sum += to_accumulator(term[i * pitch_]);
-    return sum;
+    for (int i = 0; i < end - first; ++i)
+      state = R::combine(state, to_accumulator(term[i * pitch_]));
+    return state;
   }
 
-  JB_DEVICE void close(int first, int closed, Sum sum) const {
+  JB_DEVICE void close(int first, int closed, State state) const {
     T* term = at(first);
-    const auto add = [&](T value, bool closes) {
-      sum += to_accumulator(value);
+    const auto take = [&](T value, bool closes) {
+      state = R::combine(state, to_accumulator(value));
       if (closes) {
-        *term = from_accumulator<T>(sum);
-        sum = 0;
+        *term = R::finish(state);
+        state = R::identity();
       }
       term += pitch_;
     };
@@ -70,11 +74,11 @@ class StridedTerms {
       JB_UNROLL
       for (int k = 0; k < kBatch; ++k) batch[k] = term[k * pitch_];
       JB_UNROLL
-      for (int k = 0; k < kBatch; ++k) add(batch[k], starts >> k & 1);
+      for (int k = 0; k < kBatch; ++k) take(batch[k], starts >> k & 1);
     }
     JB_NO_UNROLL
     for (uint32_t starts = SlotMap::starts_after(slot); slot < closed; ++slot, starts >>= 1) {
-      add(*term, starts & 1);
+      take(*term, starts & 1);
     }
   }
 
@@ -84,22 +88,23 @@ class StridedTerms {
 
 // The only feature. Its terms move in whole vectors, which halves the instructions for each. So
 // `close` overwrites every term of the vectors that it touches, and no two threads may share one.
-template <class T>
+template <class R>
 class PackedTerms {
-  using Sum = Accumulator<T>;
+  using T = typename R::Term;
+  using State = typename R::State;
 
  public:
   static constexpr int kUnit = kVectorBytes / sizeof(T);
 
-  // The vectors decide the order of the additions, so they count from the array's start and not
-  // from an address.
-  JB_DEVICE PackedTerms(const SumSegmentsPlan& plan, const T* source, int slots, int /*lanes*/,
+  // The vectors decide the order in which terms combine, so they count from the array's start and
+  // not from an address.
+  JB_DEVICE PackedTerms(const ReduceSegmentsPlan& plan, const T* source, int slots, int /*lanes*/,
                         int stage)
       : offset_(stage), lead_((source - reinterpret_cast<const T*>(plan.source)) & (kUnit - 1)) {
-    start_vectors<kShareThreads>({plan.source, plan.source_bytes},
-                                 reinterpret_cast<const std::byte*>(source - lead_),
-                                 whole_vectors((lead_ + slots) * sizeof(T)),
-                                 dynamic_shared() + stage + first_offset<kShareThreads>());
+    start_vectors<kPortionThreads>({plan.source, plan.source_bytes},
+                                   reinterpret_cast<const std::byte*>(source - lead_),
+                                   whole_vectors((lead_ + slots) * sizeof(T)),
+                                   dynamic_shared() + stage + first_offset<kPortionThreads>());
   }
 
   // The terms in the first vector that come before the first slot.
@@ -109,8 +114,8 @@ class PackedTerms {
     return reinterpret_cast<T*>(dynamic_shared() + offset_) + lead_ + slot;
   }
 
-  JB_DEVICE Sum sum(int first, int end) const {
-    Sum sum = 0;
+  JB_DEVICE State reduce(int first, int end) const {
+    State state = R::identity();
     int slot = vector_start(first);
     JB_NO_UNROLL
     for (uint32_t inside = ~0u << (first - slot); slot < end; slot += kUnit, inside = ~0u) {
@@ -118,28 +123,28 @@ class PackedTerms {
       inside &= __funnelshift_lc(~0u, 0, end - slot);
       JB_UNROLL
       for (int k = 0; k < kUnit; ++k) {
-        if (inside >> k & 1) sum += wide[k];
+        if (inside >> k & 1) state = R::combine(state, wide[k]);
       }
     }
-    return sum;
+    return state;
   }
 
-  JB_DEVICE void close(int first, int closed, Sum sum) const {
+  JB_DEVICE void close(int first, int closed, State state) const {
     if (first == closed) return;
     constexpr int kBatch = least(32 / kUnit, 4);
     JB_NO_UNROLL
     for (int slot = vector_start(first); slot < closed; slot += kBatch * kUnit) {
-      // The share's first slot starts a segment, which discards what lies before it.
+      // The portion's first slot starts a fragment, which discards what lies before it.
       const uint32_t starts = SlotMap::starts_from(most(slot, 0)) << most(-slot, 0);
       JB_UNROLL
       for (int i = 0; i < kBatch * kUnit; i += kUnit) {
         if (slot + i >= closed) break;
-        auto sums = widened(load<VectorOf<T>>(at(slot + i)));
+        auto states = widened(load<VectorOf<T>>(at(slot + i)));
         JB_UNROLL
         for (int k = 0; k < kUnit; ++k) {
-          sums[k] = sum = (starts >> (i + k) & 1 ? 0 : sum) + sums[k];
+          states[k] = state = R::combine(starts >> (i + k) & 1 ? R::identity() : state, states[k]);
         }
-        store(at(slot + i), rounded<T>(sums));
+        store(at(slot + i), finished<R>(states));
       }
     }
   }

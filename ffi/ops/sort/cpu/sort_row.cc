@@ -102,8 +102,8 @@ class Network {
 };
 
 template <class Key>
-void sort_keys(const EncodePlan& plan, const Key* keys, Key* sorted) {
-  Network<Ordinal<Key>> network(plan.sort_levels);
+void sort_keys(const SortPlan& plan, const Key* keys, Key* sorted) {
+  Network<Ordinal<Key>> network(plan.levels);
   Ordinal<Key>* items = network.items();
   const int length = plan.length, count = network.count();
   visit_ordinals<Key>(plan, [&](auto ordinals) {
@@ -120,8 +120,8 @@ void sort_keys(const EncodePlan& plan, const Key* keys, Key* sorted) {
 
 }  // namespace
 
-void sort_row(const EncodePlan& plan, int64_t row, void* sorted) {
-  visit_width<8>(plan.fill.width, [&]<class Key>(Key) {
+void sort_row(const SortPlan& plan, int64_t row, void* sorted) {
+  visit_width<8>(plan.key_bytes(), [&]<class Key>(Key) {
     const Key* keys = reinterpret_cast<const Key*>(plan.keys) + row * plan.length;
     sort_keys(plan, keys, static_cast<Key*>(sorted));
   });

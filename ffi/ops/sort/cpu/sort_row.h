@@ -2,11 +2,11 @@
 
 #pragma once
 
-#include "ops/encode/encode.h"
+#include "ops/sort/sort.h"
 
 namespace baracuda::cpu {
 
 // Writes the keys of `row` to `sorted`, in the order of their ordinals.
-void sort_row(const EncodePlan& plan, int64_t row, void* sorted);
+void sort_row(const SortPlan& plan, int64_t row, void* sorted);
 
 }  // namespace baracuda::cpu

@@ -2,7 +2,8 @@
 //
 // The rows are filled up to a power of two and dealt out to the threads, 128 bytes of ordinals to
 // each. Most steps of the bitonic network then stay within a thread's registers, nearly all others
-// are shuffles, and at most three go through shared memory.
+// are shuffles, and at most three go through shared memory. CUB's block sorts take a whole tile as
+// one sequence, so they would have to sort by row as well.
 
 #pragma once
 
@@ -14,13 +15,13 @@ namespace baracuda::cuda {
 
 template <class Key>
 class RowSorter {
-  static constexpr int kThreads = kEncodeThreads;
+  static constexpr int kThreads = kKeyTileThreads;
   using Item = Ordinal<Key>;
-  static constexpr int kEach = kCudaEncodeTileBytes / kThreads / sizeof(Item);
+  static constexpr int kEach = kKeyTileBytes / kThreads / sizeof(Item);
 
  public:
   // Sorts the `rows` staged rows that start at position `begin`, and ends with a barrier.
-  JB_DEVICE static void sort(const EncodePlan& plan, int64_t first_row, int rows, int begin) {
+  JB_DEVICE static void sort(const SortPlan& plan, int64_t first_row, int rows, int begin) {
     const auto place = [&](int i) { return staged_key((begin + i) * uint32_t{sizeof(Key)}); };
     Item items[kEach];
     visit_ordinals<Key>(plan, [&](auto ordinals) {
@@ -30,7 +31,7 @@ class RowSorter {
       });
     });
 
-    const int padded_length = 1 << plan.sort_levels;
+    const int padded_length = 1 << plan.levels;
     sort_blocks(items, padded_length);
     JB_NO_UNROLL
     for (int threads = 2; threads * kEach <= padded_length; threads *= 2) {
@@ -54,11 +55,11 @@ class RowSorter {
 
  private:
   template <class Visit>
-  JB_DEVICE static void for_each_item(const EncodePlan& plan, int rows, Visit visit) {
+  JB_DEVICE static void for_each_item(const SortPlan& plan, int rows, Visit visit) {
     JB_UNROLL
     for (int i = 0; i < kEach; ++i) {
-      const int slot = thread_index() * kEach + i, row = slot >> plan.sort_levels;
-      const int column = slot & ((1 << plan.sort_levels) - 1);
+      const int item = thread_index() * kEach + i, row = item >> plan.levels;
+      const int column = item & ((1 << plan.levels) - 1);
       visit(i, row < rows && column < plan.length, row * plan.length, column);
     }
   }

@@ -4,9 +4,11 @@
 // places. Long rows take a loop each. Any other pattern is the same in every tile, so it is worked
 // out once, as a list of byte shuffles.
 
+#include "ops/tiles/rearrange.h"
+
 #include <array>
 
-#include "cpu/kernels.h"
+#include "cpu/threads.h"
 
 #ifdef __SSSE3__
 #include <tmmintrin.h>
@@ -42,7 +44,7 @@ struct Shuffle {
   }
 };
 
-std::vector<Shuffle> plan_shuffles(const RearrangePlan& plan) {
+std::vector<Shuffle> list_shuffles(const RearrangePlan& plan) {
   const int unit = plan.unit_bytes, per_vector = kVectorBytes / unit, size = plan.tiling.max_big;
   std::vector<int> source(size);
   for (int i = 0; i < size; ++i) source[i] = static_cast<int>(plan.map(i));
@@ -74,7 +76,7 @@ void shuffle_tile(const RearrangePlan& plan, std::span<const Shuffle> shuffles, 
 }
 
 template <class Unit>
-void gather_rows(const RearrangePlan& plan, const Tile& tile, Unit* __restrict out) {
+void gather_units(const RearrangePlan& plan, const Tile& tile, Unit* __restrict out) {
   const Unit* source = reinterpret_cast<const Unit*>(plan.source) + tile.small.start;
   const int stride = plan.map.inner_stride(), correction = plan.map_correction(tile);
   for (int start = 0; start < tile.big.size; start += plan.row_length) {
@@ -90,74 +92,97 @@ void gather_rows(const RearrangePlan& plan, const Tile& tile, Unit* __restrict o
   }
 }
 
-class Rearranger {
- public:
-  explicit Rearranger(const RearrangePlan& plan) : plan_(plan) {
-    if (plan.row_length == 0 && !plan.map.is_identity()) shuffles_ = plan_shuffles(plan);
+void gather_tile(const RearrangePlan& plan, const Tile& tile, std::byte* out) {
+  visit_width(plan.unit_bytes,
+              [&]<class Unit>(Unit) { gather_units(plan, tile, reinterpret_cast<Unit*>(out)); });
+}
+
+const std::byte* source_of(const RearrangePlan& plan, const Tile& tile) {
+  return plan.source + tile.small.start * plan.unit_bytes;
+}
+
+void store(const RearrangePlan& plan, const std::byte* rearranged, Stretch place) {
+  memcpy(plan.result + place.start * plan.unit_bytes, rearranged, place.size * plan.unit_bytes);
+}
+
+void store_copies(const RearrangePlan& plan, const std::byte* rearranged, const Tile& tile,
+                  uint32_t group) {
+  const uint32_t end = least((group + 1) * plan.groups.size, plan.tiling.num_copies);
+  for (uint32_t copy = group * plan.groups.size; copy < end; ++copy) {
+    store(plan, rearranged, plan.tiling.copy(tile, copy));
   }
+}
 
-  void run_block(uint32_t block) const {
-    const uint32_t first_copy = plan_.groups.count.take_digit(block) * plan_.groups.size;
-    const Tile tile = plan_.tiling.tile(block);
-    if (plan_.in_place) return exchange(tile);
+// Calls `visit(tile, group)` for each group of each tile's copies.
+template <class Visit>
+void for_each_block(const RearrangePlan& plan, const Threads& threads, Visit visit) {
+  const int64_t block_bytes = int64_t{plan.groups.size} * plan.tiling.max_big * plan.unit_bytes;
+  threads.for_each(plan.num_blocks, block_bytes, [&](int64_t block) {
+    auto number = static_cast<uint32_t>(block);
+    const uint32_t group = plan.groups.count.take_digit(number);
+    visit(plan.tiling.tile(number), group);
+  });
+}
 
-    if (plan_.tiling.num_copies == 1 && plan_.row_length > 0) {
-      return gather(tile, plan_.result + tile.big.start * plan_.unit_bytes);
-    }
+void copy_tiles(const RearrangePlan& plan, const Threads& threads) {
+  for_each_block(plan, threads, [&](const Tile& tile, uint32_t group) {
+    store_copies(plan, source_of(plan, tile), tile, group);
+  });
+}
+
+void gather_rows(const RearrangePlan& plan, const Threads& threads) {
+  for_each_block(plan, threads, [&](const Tile& tile, uint32_t group) {
+    if (plan.tiling.num_copies == 1)
+      return gather_tile(plan, tile, plan.result + tile.big.start * plan.unit_bytes);
     Buffer buffer;
-    const std::byte* rearranged = plan_.source + tile.small.start * plan_.unit_bytes;
-    if (!plan_.map.is_identity()) {
-      gather(tile, buffer.bytes);
-      rearranged = buffer.bytes;
-    }
-    const uint32_t end = least(first_copy + plan_.groups.size, plan_.tiling.num_copies);
-    for (uint32_t copy = first_copy; copy < end; ++copy) {
-      store(rearranged, plan_.tiling.copy(tile, copy));
-    }
-  }
+    gather_tile(plan, tile, buffer.bytes);
+    store_copies(plan, buffer.bytes, tile, group);
+  });
+}
 
- private:
-  void gather(const Tile& tile, std::byte* out) const {
-    if (plan_.map.is_identity()) {
-      const int unit = plan_.unit_bytes;
-      memcpy(out, plan_.source + tile.small.start * unit, tile.small.size * unit);
-    } else if (plan_.row_length == 0) {
-      shuffle_tile(plan_, shuffles_, tile, out);
-    } else {
-      visit_width(plan_.unit_bytes, [&]<class Unit>(Unit) {
-        gather_rows(plan_, tile, reinterpret_cast<Unit*>(out));
-      });
-    }
-  }
+void shuffle_tiles(const RearrangePlan& plan, const Threads& threads) {
+  const std::vector<Shuffle> shuffles = list_shuffles(plan);
+  for_each_block(plan, threads, [&](const Tile& tile, uint32_t group) {
+    Buffer buffer;
+    shuffle_tile(plan, shuffles, tile, buffer.bytes);
+    store_copies(plan, buffer.bytes, tile, group);
+  });
+}
 
-  void store(const std::byte* rearranged, Stretch place) const {
-    memcpy(plan_.result + place.start * plan_.unit_bytes, rearranged,
-           place.size * plan_.unit_bytes);
-  }
-
-  void exchange(const Tile& tile) const {
-    if (tile.big.start > tile.small.start) return;  // The mirror image's block does both.
+// The flip in place: of a tile and its mirror image, the earlier one's block does both.
+void exchange_tiles(const RearrangePlan& plan, const Threads& threads) {
+  const auto shuffles = plan.row_length > 0 ? std::vector<Shuffle>() : list_shuffles(plan);
+  const auto rearrange = [&](const Tile& tile, Buffer& out) {
+    plan.row_length > 0 ? gather_tile(plan, tile, out.bytes)
+                        : shuffle_tile(plan, shuffles, tile, out.bytes);
+  };
+  for_each_block(plan, threads, [&](const Tile& tile, uint32_t) {
+    if (tile.big.start > tile.small.start) return;
     Buffer own, mirrored;
-    gather(tile, own.bytes);
+    rearrange(tile, own);
     if (tile.big.start < tile.small.start) {
-      gather({tile.small, tile.big}, mirrored.bytes);
-      store(mirrored.bytes, tile.small);
+      rearrange({tile.small, tile.big}, mirrored);
+      store(plan, mirrored.bytes, tile.small);
     }
-    store(own.bytes, tile.big);
-  }
-
-  const RearrangePlan& plan_;
-  std::vector<Shuffle> shuffles_;
-};
+    store(plan, own.bytes, tile.big);
+  });
+}
 
 }  // namespace
 
 void run(const RearrangePlan& plan, const Threads& threads) {
-  if (plan.num_blocks == 0) return;
-  const Rearranger rearranger(plan);
-  const int64_t block_bytes = int64_t{plan.groups.size} * plan.tiling.max_big * plan.unit_bytes;
-  threads.for_each(plan.num_blocks, block_bytes,
-                   [&](int64_t block) { rearranger.run_block(static_cast<uint32_t>(block)); });
+  switch (plan.kernel) {
+    case RearrangePlan::Kernel::kCopyTiles:
+      return copy_tiles(plan, threads);
+    case RearrangePlan::Kernel::kGatherRows:
+      return gather_rows(plan, threads);
+    case RearrangePlan::Kernel::kShuffleTiles:
+      return shuffle_tiles(plan, threads);
+    case RearrangePlan::Kernel::kExchangeTiles:
+      return exchange_tiles(plan, threads);
+    default:
+      no_such_kernel();
+  }
 }
 
 }  // namespace baracuda::cpu

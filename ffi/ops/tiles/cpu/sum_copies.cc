@@ -1,8 +1,10 @@
 // repeat's gradient on the CPU: a tile's copies are read a few at a time, side by side, and added
 // in a buffer that stays in the cache.
 
-#include "cpu/kernels.h"
-#include "cpu/sums.h"
+#include "ops/tiles/sum_copies.h"
+
+#include "cpu/reduce.h"
+#include "cpu/threads.h"
 
 namespace baracuda::cpu {
 namespace {
@@ -29,7 +31,8 @@ struct Fold {
       std::fill_n(sums, size, 0);
       for (int start = 0, row = 0; start < size; start += row_length, ++row) {
         for (int next : next_terms) {
-          add_into(sums + start, tile + first_terms[row] + next, least(row_length, size - start));
+          combine_into<SumOf<T>>(sums + start, tile + first_terms[row] + next,
+                                 least(row_length, size - start));
         }
       }
       return;
@@ -75,7 +78,7 @@ void sum_block(const SumCopiesPlan& plan, const Fold& fold, uint32_t block) {
         const Stretch copy = plan.tiling.copy(tile, number);
         copies[count] = std::span(source + copy.start, copy.size);
       }
-      add_streams_into<T>(added, {copies, count});
+      combine_streams_into<SumOf<T>>(added, {copies, count});
     }
     if (plan.num_terms > 1) {
       fold.apply(added, folded, tile.small.size);
@@ -88,31 +91,38 @@ void sum_block(const SumCopiesPlan& plan, const Fold& fold, uint32_t block) {
     Sum* partials = reinterpret_cast<Sum*>(plan.partials) + group * plan.result_size;
     std::copy_n(sums, tile.small.size, partials + tile.small.start);
   } else {
-    round_into(reinterpret_cast<T*>(plan.result) + tile.small.start, sums, tile.small.size);
+    finish_into<SumOf<T>>(reinterpret_cast<T*>(plan.result) + tile.small.start, sums,
+                          tile.small.size);
   }
 }
 
 template <class T>
-void sum_groups(const SumCopiesPlan& plan, int64_t begin, int64_t end) {
-  auto* sums = reinterpret_cast<Accumulator<T>*>(plan.partials) + begin;
-  for (uint32_t group = 1; group < plan.groups.count.divisor; ++group) {
-    add_into(sums, sums + group * plan.result_size, end - begin);
-  }
-  round_into(reinterpret_cast<T*>(plan.result) + begin, sums, end - begin);
+void sum_tiles(const SumCopiesPlan& plan, const Threads& threads) {
+  const Fold fold(plan);
+  threads.for_each(plan.num_blocks, plan.source_bytes / plan.num_blocks,
+                   [&](int64_t block) { sum_block<T>(plan, fold, static_cast<uint32_t>(block)); });
+}
+
+template <class T>
+void sum_groups(const SumCopiesPlan& plan, const Threads& threads) {
+  const uint32_t groups = plan.groups.count.divisor;
+  threads.for_ranges(
+      plan.result_size, groups * sizeof(Accumulator<T>), [&](int64_t begin, int64_t end) {
+        auto* sums = reinterpret_cast<Accumulator<T>*>(plan.partials) + begin;
+        for (uint32_t group = 1; group < groups; ++group) {
+          combine_into<SumOf<T>>(sums, sums + group * plan.result_size, end - begin);
+        }
+        finish_into<SumOf<T>>(reinterpret_cast<T*>(plan.result) + begin, sums, end - begin);
+      });
 }
 
 }  // namespace
 
 void run(const SumCopiesPlan& plan, const Threads& threads) {
-  if (plan.num_blocks == 0) return;
-  const Fold fold(plan);
-  visit_summand(plan.dtype, [&]<class T>(T) {
-    threads.for_each(plan.num_blocks, plan.source_bytes / plan.num_blocks, [&](int64_t block) {
-      sum_block<T>(plan, fold, static_cast<uint32_t>(block));
-    });
-    if (!plan.partials) return;
-    threads.for_ranges(plan.result_size, plan.groups.count.divisor * sizeof(Accumulator<T>),
-                       [&](int64_t begin, int64_t end) { sum_groups<T>(plan, begin, end); });
+  if (plan.kernel != SumCopiesPlan::Kernel::kSumTiles) no_such_kernel();
+  visit_sum(plan.dtype, [&]<class T>(SumOf<T>) {
+    sum_tiles<T>(plan, threads);
+    if (plan.has_partials()) sum_groups<T>(plan, threads);
   });
 }
 

@@ -1,9 +1,14 @@
 // Adds up the repeated axes inside a tile that is in shared memory.
+//
+// The terms of every result lie at the same distances from its first term, so the block lists those
+// distances once, in a table. A lane finds the first terms of its results, and walks the table.
+// Where there are fewer results than threads, several levels of threads take turns with its
+// entries.
 
 #pragma once
 
-#include "cuda/sums.cuh"
-#include "ops/tiles/tuning/stagger.h"
+#include "cuda/reduce.cuh"
+#include "ops/tiles/sum_copies.h"
 
 namespace baracuda::cuda {
 
@@ -11,23 +16,12 @@ namespace baracuda::cuda {
 template <int kThreads, int kAtOnce>
 class Fold {
  public:
-  // The `copies` of a tile lie `stage` bytes apart in the dynamic shared memory. A table of where
-  // their terms are comes after them.
-  Fold(const SumCopiesPlan& plan, int term_bytes, int copies, int stage)
-      : lanes_(Lanes<kThreads>::at_least(ceil_div(plan.tiling.max_small, kAtOnce))),
-        table_offset_(copies * stage),
-        terms_(plan.num_terms * copies),
-        stagger_(choose_stagger(
-            plan, {lanes_.count(), lanes_.depth(), kAtOnce, term_bytes, copies, stage})) {}
-
-  // The instructions for a term of each of `results`, up to a factor. Lanes with no result count.
-  static int work(int results) {
-    constexpr int kSharedWork = 4;
-    const int busy = ceil_div(results, kAtOnce);
-    const int lanes =
-        busy > kThreads ? round_up(busy, kWarpSize) : Lanes<kThreads>::at_least(busy).count();
-    return lanes * (kAtOnce + kSharedWork);
-  }
+  // The table comes after the tile's copies in the dynamic shared memory.
+  explicit Fold(const SumCopiesPlan& plan)
+      : lanes_(Lanes<kThreads>::at_least(plan.fold.lanes)),
+        table_offset_(plan.fold.copies * plan.fold.stage),
+        terms_(plan.num_terms * plan.fold.copies),
+        stagger_(plan.fold.stagger) {}
 
   int shared_end() const { return table_offset_ + terms_.divisor * sizeof(uint16_t); }
 
@@ -71,7 +65,7 @@ class Fold {
         j += lanes_.depth();
         j = least(j, j - terms);
       }
-      lanes_.add_levels(sums);
+      lanes_.template combine_levels<SumOf<Term>>(sums);
       if (lanes_.level() > 0) return;
       JB_UNROLL
       for (int i = 0; i < kAtOnce; ++i) {

@@ -6,14 +6,16 @@
 
 #include "cuda/destination.cuh"
 #include "cuda/staging.cuh"
+#include "cuda/stream.h"
+#include "ops/tiles/rearrange.h"
 
 namespace baracuda::cuda {
 namespace {
 
 constexpr int kThreads = 128;
-// Memory takes writes faster from a few blocks than from many, so these reserve more than they use.
-constexpr int kWriterBytes = 54 * 1024;
 
+// Rearranges a staged tile into `out`: the map gives each position there its source.
+//
 // Neighbouring threads make neighbouring words, which keeps them on different banks. A warp's words
 // are contiguous, so that no more than one warp works past the end.
 template <class Unit, bool kBanded = false>
@@ -130,20 +132,23 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-void run(const RearrangePlan& plan, cudaStream_t stream) {
+void run(const RearrangePlan& plan, const Stream& stream) {
   const int small = stage_bytes(plan.tiling.max_small * plan.unit_bytes);
-  if (plan.bands.count > 1) {
-    const int bands = stage_bytes(plan.bands.count * plan.bands.pitch);
-    return launch<kThreads>(rearrange_bands, plan.num_blocks, small + bands, stream, plan);
-  }
   const int big = stage_bytes(plan.tiling.max_big * plan.unit_bytes);
   visit_width(plan.unit_bytes, [&]<class Unit>(Unit) {
-    if (plan.in_place) {
-      return launch<kThreads>(exchange_tiles<Unit>, plan.num_blocks, 3 * big, stream, plan);
+    switch (plan.kernel) {
+      case RearrangePlan::Kernel::kRearrangeTiles:
+        return stream.launch<rearrange_tiles<Unit>, kThreads>(
+            plan.num_blocks, most(small + (plan.map.is_identity() ? 0 : big), plan.reserved_bytes),
+            plan);
+      case RearrangePlan::Kernel::kRearrangeBands:
+        return stream.launch<rearrange_bands, kThreads>(
+            plan.num_blocks, small + stage_bytes(plan.bands.count * plan.bands.pitch), plan);
+      case RearrangePlan::Kernel::kExchangeTiles:
+        return stream.launch<exchange_tiles<Unit>, kThreads>(plan.num_blocks, 3 * big, plan);
+      default:
+        no_such_kernel();
     }
-    const int needed = small + (plan.map.is_identity() ? 0 : big);
-    launch<kThreads>(rearrange_tiles<Unit>, plan.num_blocks,
-                     most(needed, plan.mostly_writes ? kWriterBytes : 0), stream, plan);
   });
 }
 

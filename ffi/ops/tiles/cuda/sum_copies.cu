@@ -7,16 +7,13 @@
 
 #include "cuda/destination.cuh"
 #include "cuda/staging.cuh"
+#include "cuda/stream.h"
 #include "ops/tiles/cuda/fold.cuh"
 
 namespace baracuda::cuda {
 namespace {
 
-constexpr int kFoldThreads = 128;
-// The accumulators of a tile need this many threads' registers.
-constexpr int kThreads = 256;
-// The copies in flight for each block. With four blocks on a multiprocessor, this fills the bus.
-constexpr int kRingBytes = 49 * 1024;
+constexpr int kThreads = kSumThreads;
 
 // The threads that stage a copy together: a warp or a block.
 template <int kSize>
@@ -61,12 +58,13 @@ class TileSums {
       const std::byte* from = stage + at * sizeof(T);
       Vector vector = phase == 0 ? load<Vector>(from) : load_shifted(from, phase);
       if (at + kSize > size) vector = splice(vector, {}, (size - at) * sizeof(T));
-      add_into(sums, bit_cast<VectorOf<T>>(vector));
+      combine_into<SumOf<T>>(sums, bit_cast<VectorOf<T>>(vector));
     });
   }
 
   JB_DEVICE void write_rounded(T* out, int size) {
-    for_each(size, [&](int at, Pack<Sum, kSize>& sums) { store(out + at, rounded<T>(sums)); });
+    for_each(size,
+             [&](int at, Pack<Sum, kSize>& sums) { store(out + at, finished<SumOf<T>>(sums)); });
   }
 
   JB_DEVICE void write(Sum* out, int size) {
@@ -151,7 +149,7 @@ JB_DEVICE void add_copies(const SumCopiesPlan& plan, const Tile& tile, uint32_t 
 template <class T>
 __global__ void __launch_bounds__(kThreads, 4)
     sum_tiles(const __grid_constant__ SumCopiesPlan plan,
-              const __grid_constant__ Fold<kThreads, 4> fold, int batch) {
+              const __grid_constant__ Fold<kThreads, kFoldedAtOnce> fold) {
   using Sum = Accumulator<T>;
   uint32_t number = blockIdx.x;
   const uint32_t group = plan.groups.count.take_digit(number), groups = plan.groups.count.divisor;
@@ -163,7 +161,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   const int count = plan.groups.count.divide(plan.tiling.num_copies - 1 - group) + 1;
   JB_NO_UNROLL
   for (int done = 0; done < count; done += kThreads) {
-    add_copies(plan, tile, group + done * groups, groups, least(count - done, kThreads), batch,
+    add_copies(plan, tile, group + done * groups, groups, least(count - done, kThreads), plan.batch,
                sums);
   }
 
@@ -190,53 +188,55 @@ __global__ void __launch_bounds__(kThreads)
                Lanes<kThreads> lanes) {
   const int64_t i = (int64_t{blockIdx.x} << lanes.shift) + lanes.lane();
   Pack<Accumulator<T>, 1> sum = {};
-  if (i < size) sum[0] = lanes.sum_level(partials + i, size, groups);
-  lanes.add_levels(sum);
+  if (i < size) sum[0] = lanes.reduce_level<SumOf<T>>(partials + i, size, groups);
+  lanes.combine_levels<SumOf<T>>(sum);
   if (i < size && lanes.level() == 0) result[i] = from_accumulator<T>(sum[0]);
 }
 
 template <class T>
-void launch_sums(const SumCopiesPlan& plan, cudaStream_t stream) {
-  using Sum = Accumulator<T>;
-  const int elements = plan.tiling.max_big, stage = stage_bytes(elements * sizeof(T));
-  if (plan.only_folds) {
-    // Narrow terms are bound by instructions. They gain from more results at once, unless that
-    // leaves lanes without any.
-    const int results = plan.tiling.max_small;
-    const bool takes_eight =
-        Fold<kFoldThreads, 8>::work(results) < Fold<kFoldThreads, 6>::work(results);
-    return visit_flag(takes_eight, [&](auto eight) {
-      constexpr int kAtOnce = sizeof(T) > 2 ? 4 : eight ? 8 : 6;
-      const Fold<kFoldThreads, kAtOnce> fold(plan, sizeof(T), plan.tiling.num_copies, stage);
-      launch<kFoldThreads>(fold_tiles<T, kAtOnce>, plan.num_blocks, fold.shared_end(), stream, plan,
-                           fold);
-    });
-  }
+void launch_folds(const SumCopiesPlan& plan, const Stream& stream) {
+  visit_flag(plan.fold.at_once == kMoreNarrowAtOnce, [&](auto more) {
+    constexpr int kAtOnce = sizeof(T) > 2 ? kFoldedAtOnce
+                            : more        ? kMoreNarrowAtOnce
+                                          : kFewerNarrowAtOnce;
+    const Fold<kFoldThreads, kAtOnce> fold(plan);
+    stream.launch<fold_tiles<T, kAtOnce>, kFoldThreads>(plan.num_blocks, fold.shared_end(), plan,
+                                                        fold);
+  });
+}
 
-  const int batch = least<int64_t>(kRingBytes / 2 / stage, plan.groups.size);
-  const int stages = least<int64_t>(2 * batch, plan.groups.size);
-  const bool stages_sums = plan.num_terms > 1 || plan.partials;
-  const Fold<kThreads, 4> fold(
-      plan, sizeof(Sum), 1,
-      stages_sums ? stage_bytes(round_up(elements, kVectorBytes) * sizeof(Sum)) : 0);
-  launch<kThreads>(sum_tiles<T>, plan.num_blocks, most(stages * stage, fold.shared_end()), stream,
-                   plan, fold, batch);
-  if (!plan.partials) return;
+template <class T>
+void launch_sums(const SumCopiesPlan& plan, const Stream& stream) {
+  const int stage = stage_bytes(plan.tiling.max_big * sizeof(T));
+  const int stages = least<int64_t>(2 * plan.batch, plan.groups.size);
+  const Fold<kThreads, kFoldedAtOnce> fold(plan);
+  stream.launch<sum_tiles<T>, kThreads>(plan.num_blocks, most(stages * stage, fold.shared_end()),
+                                        plan, fold);
+  if (!plan.has_partials()) return;
 
   // Each thread adds about eight partial sums, as long as a few lanes share each sector.
   const int groups = plan.groups.count.divisor;
   const auto lanes =
       Lanes<kThreads>::at_least(least<int64_t>(plan.result_size, most(8 * kThreads / groups, 4)));
-  launch<kThreads>(sum_groups<T>, ceil_div(plan.result_size, lanes.count()), 0, stream,
-                   reinterpret_cast<const Sum*>(plan.partials), groups,
-                   reinterpret_cast<T*>(plan.result), plan.result_size, lanes);
+  stream.launch<sum_groups<T>, kThreads>(ceil_div(plan.result_size, lanes.count()), 0,
+                                         reinterpret_cast<const Accumulator<T>*>(plan.partials),
+                                         groups, reinterpret_cast<T*>(plan.result),
+                                         plan.result_size, lanes);
 }
 
 }  // namespace
 
-void run(const SumCopiesPlan& plan, cudaStream_t stream) {
-  if (plan.num_blocks == 0) return;
-  visit_summand(plan.dtype, [&]<class T>(T) { launch_sums<T>(plan, stream); });
+void run(const SumCopiesPlan& plan, const Stream& stream) {
+  visit_sum(plan.dtype, [&]<class T>(SumOf<T>) {
+    switch (plan.kernel) {
+      case SumCopiesPlan::Kernel::kFoldTiles:
+        return launch_folds<T>(plan, stream);
+      case SumCopiesPlan::Kernel::kSumTiles:
+        return launch_sums<T>(plan, stream);
+      default:
+        no_such_kernel();
+    }
+  });
 }
 
 }  // namespace baracuda::cuda

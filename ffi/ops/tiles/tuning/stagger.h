@@ -10,22 +10,8 @@
 
 namespace baracuda {
 
-// How a block shares out a fold, and where the terms are.
-struct FoldLayout {
-  // Threads that make different results, threads that share each, and results for each thread.
-  int lanes, depth, at_once;
-  int term_bytes;
-  // The copies of the tile, and the bytes from one to the next.
-  int copies, stage;
-};
-
-// Each `lanes` neighbouring lanes start `terms` further on than those before them.
-struct Stagger {
-  Divider lanes;
-  int terms;
-};
-
-// It follows from the shapes alone, since it sets the order of the additions.
-Stagger choose_stagger(const SumCopiesPlan& plan, const FoldLayout& layout);
+// `plan` has its fold's layout, and `inner` holds the axes of its tile. The answer follows from the
+// shapes alone, since it sets the order of the additions.
+Stagger choose_stagger(const SumCopiesPlan& plan, std::span<const Axis> inner);
 
 }  // namespace baracuda

@@ -1,4 +1,4 @@
-"""unique_consecutive, on rows and runs around the edges of its tiles, and the sort before it."""
+"""unique_consecutive, on rows and runs around the edges of its tiles."""
 
 import itertools
 
@@ -7,14 +7,13 @@ import pytest
 import reference
 from samples import NUMBERS, assert_same, random_bits, random_runs
 
-from jax_baracuda._ops.unique import SortAndEncode
-from jax_baracuda._ops.unique_consecutive import Encode
+from jax_baracuda._ops.unique_consecutive import UniqueConsecutive
 
 
 def check(kernels, x, size, where):
     equal_nan, index, inverse = (kernels.chance(0.5) for _ in range(3))
     fill = random_bits(kernels.pick([(), x.shape[:-1]]), x.dtype)
-    op = Encode("native", size, equal_nan, where is not None, index, inverse)
+    op = UniqueConsecutive("native", size, equal_nan, where is not None, index, inverse)
     results = kernels.call(op, x, fill, *([] if where is None else [where]))
     runs = reference.encode(x, size, where, fill, equal_nan)
     names = ["values", "counts", "num_runs"] + ["index"] * index + ["inverse"] * inverse
@@ -55,25 +54,10 @@ def test_empty_and_short_rows_are_padded_to_any_size(kernels):
         check(kernels, random_runs((3, length), np.float16), size, None)
 
 
-def test_sorted_rows_match_numpy(kernels):
-    """Every dtype meets every level of the network, with few values or with many."""
-    for seed, (dtype, level) in enumerate(itertools.product(NUMBERS, range(13))):
-        longest = min(2**level, 2048 if dtype.itemsize == 8 else 4096)
-        length = kernels.pick([longest, longest // 2 + 1, max(longest - 3, 1)])
-        shape = (kernels.pick([1, 3, min(9000 // length + 1, 1100)]), length)
-        x = kernels.pick([random_bits(shape, dtype, seed), random_runs(shape, dtype, 1, seed)])
-        size = kernels.pick([length, length, kernels.length(length), 16384 // shape[0], 0])
-        fill, equal_nan = random_bits(kernels.pick([(), shape[:1]]), dtype), kernels.chance(0.5)
-        op = SortAndEncode("native", size, equal_nan, False, False, False)
-        runs = reference.unique(x, size, None, fill, equal_nan)
-        for result, expected in zip(kernels.call(op, x, fill), runs[:3], strict=True):
-            assert_same(result, expected, f"{dtype}{shape}, {op}")
-    kernels.assert_reached("sorts")
-
-
 @pytest.mark.parametrize("masked", [False, True])
 def test_many_rows_of_a_few_elements(kernels, masked):
     for seed, (length, dtype) in enumerate(itertools.product(range(1, 19), NUMBERS[::2])):
         x = random_runs((kernels.pick([1, 513, 1500]), length), dtype, 2, seed)
         size = kernels.pick([length, length, 0, 1, length // 2, 64, 65])
         check(kernels, x, size, random_runs(x.shape, bool, 2, seed + 1) if masked else None)
+    kernels.assert_reached("short encodings")

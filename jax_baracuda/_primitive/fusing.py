@@ -34,9 +34,6 @@ class FusingOperation(Operation):
     def xla(self, *operands: Array) -> list[Array]:
         return [self.form(operands[0], Machine.ANY)]
 
-    def fuses(self) -> bool:
-        return self.implementation is None and not self.aliases()
-
     def kernel(self, dtype: np.dtype, axes: Sequence[Axis]) -> Kernel | None:
         """The FFI call for a problem as XLA has left it, if that is this operation's kind."""
         if {None, *(axis.move for axis in axes)} != {None, self.move}:

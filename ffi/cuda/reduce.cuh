@@ -1,8 +1,8 @@
-// Sums across a block, in a fixed order, for the two gradients.
+// Reductions across a block, in a fixed order. `R` is a reducer.
 
 #pragma once
 
-#include "base/convert.h"
+#include "base/reducers.h"
 #include "cuda/vectors.cuh"
 
 namespace baracuda::cuda {
@@ -39,45 +39,59 @@ JB_DEVICE Pack<Accumulator<T>, kSize> widened(const Pack<T, kSize>& terms) {
   return wide;
 }
 
-template <class T, int kSize>
-JB_DEVICE void add_into(Pack<Accumulator<T>, kSize>& sums, const Pack<T, kSize>& terms) {
-  const auto wide = widened(terms);
-  JB_UNROLL
-  for (int i = 0; i < kSize; ++i) sums[i] += wide[i];
+template <class R, int kSize>
+using States = Pack<typename R::State, kSize>;
+
+template <class R, int kSize>
+JB_DEVICE States<R, kSize> identities() {
+  return filled<kSize>(R::identity());
 }
 
-template <class T, int kSize>
-JB_DEVICE Pack<T, kSize> rounded(const Pack<Accumulator<T>, kSize>& sums) {
-  Pack<T, kSize> result;
+// Combines each state with its term, which may itself be a state.
+template <class R, class T, int kSize>
+JB_DEVICE void combine_into(States<R, kSize>& states, const Pack<T, kSize>& terms) {
+  const auto wide = widened(terms);
   JB_UNROLL
-  for (int i = 0; i < kSize; ++i) result[i] = from_accumulator<T>(sums[i]);
+  for (int i = 0; i < kSize; ++i) states[i] = R::combine(states[i], wide[i]);
+}
+
+template <class R, int kSize>
+JB_DEVICE Pack<typename R::Term, kSize> finished(const States<R, kSize>& states) {
+  Pack<typename R::Term, kSize> result;
+  JB_UNROLL
+  for (int i = 0; i < kSize; ++i) result[i] = R::finish(states[i]);
   return result;
 }
 
-// The sum of `count` terms that lie `stride` apart.
-template <int kBatch, class Sum>
-JB_DEVICE Sum sum_column(const Sum* term, int64_t stride, int count) {
-  Sum sum = 0;
+// Combines `count` states that lie `stride` apart, with `kBatch` loads in flight.
+template <class R, int kBatch, class State>
+JB_DEVICE State reduce_column(const State* next, int64_t stride, int count) {
+  State total = R::identity();
   JB_NO_UNROLL
   for (; count > 0; count -= kBatch) {
-    Sum batch[kBatch];
+    State batch[kBatch];
     JB_UNROLL
-    for (int k = 0; k < kBatch; ++k, term += stride) batch[k] = k < count ? *term : 0;
+    for (int k = 0; k < kBatch; ++k, next += stride) batch[k] = k < count ? *next : R::identity();
     JB_UNROLL
-    for (const Sum each : batch) sum += each;
+    for (const State each : batch) total = R::combine(total, each);
   }
-  return sum;
+  return total;
 }
 
-// A block seen as a grid: a power of two of lanes that make different sums, each of them shared
-// by `depth` threads.
+// A block seen as a grid. Its columns, the *lanes*, make different results, and the threads of one
+// lane, its *levels*, each take a part of the terms. CUB's reductions do not fit: they combine
+// neighbouring threads, in groups whose size is known when compiling.
+//
+//              lane 0  1  2  3
+//   level 0         0  1  2  3      threads
+//   level 1         4  5  6  7
 template <int kThreads>
 struct Lanes {
   static constexpr int kLogThreads = std::countr_zero(unsigned{kThreads});
 
   int shift;
 
-  // The fewest lanes that are at least `count`, or the whole block.
+  // The fewest lanes, a power of two, that are at least `count`, or the whole block.
   JB_INLINE static Lanes at_least(int64_t count) {
     int shift = 0;
     while (1 << shift < least(count, kThreads)) ++shift;
@@ -89,30 +103,32 @@ struct Lanes {
   JB_DEVICE int lane() const { return thread_index() & (count() - 1); }
   JB_DEVICE int level() const { return thread_index() >> shift; }
 
-  // This level's part of the sum of `count` terms that lie `stride` apart.
-  template <int kBatch = 8, class Sum>
-  JB_DEVICE Sum sum_level(const Sum* terms, int64_t stride, int count) const {
+  // Combines this level's part of `count` states that lie `stride` apart.
+  template <class R, int kBatch = 8, class State>
+  JB_DEVICE State reduce_level(const State* states, int64_t stride, int count) const {
     const int own = (count - level() + depth() - 1) >> (kLogThreads - shift);
-    return sum_column<kBatch>(terms + level() * stride, depth() * stride, own);
+    return reduce_column<R, kBatch>(states + level() * stride, depth() * stride, own);
   }
 
   // Leaves each lane's totals with its thread at level 0. A second call needs a barrier first.
-  template <class Sum, int kSize>
-  JB_DEVICE void add_levels(Pack<Sum, kSize>& sums) const {
-    __shared__ Sum shared[kSize][kThreads];
+  template <class R, int kSize>
+  JB_DEVICE void combine_levels(States<R, kSize>& states) const {
+    using State = typename R::State;
+    __shared__ State shared[kSize][kThreads];
     if (depth() == 1) return;
     for (int distance = count(); distance < kWarpSize; distance *= 2) {
       JB_UNROLL
-      for (Sum& sum : sums.item) sum += __shfl_xor_sync(kAllLanes, sum, distance);
+      for (State& own : states.item)
+        own = R::combine(own, __shfl_xor_sync(kAllLanes, own, distance));
     }
     JB_UNROLL
-    for (int i = 0; i < kSize; ++i) shared[i][thread_index()] = sums[i];
+    for (int i = 0; i < kSize; ++i) shared[i][thread_index()] = states[i];
     __syncthreads();
     if (level() > 0) return;
     const int step = most(count(), kWarpSize);
     for (int other = thread_index() + step; other < kThreads; other += step) {
       JB_UNROLL
-      for (int i = 0; i < kSize; ++i) sums[i] += shared[i][other];
+      for (int i = 0; i < kSize; ++i) states[i] = R::combine(states[i], shared[i][other]);
     }
   }
 };

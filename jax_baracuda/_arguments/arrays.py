@@ -1,22 +1,13 @@
-"""Checks of the arguments that several public functions share.
-
-These run on every eager call, so the common case of each returns first.
-"""
+"""Checks of array arguments, and how a message shows a value."""
 
 import functools
-import operator
 import reprlib
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-
-Implementation = Literal["native", "xla"] | None
-
-# Counts, positions and slots are int32.
-MAX_LENGTH = 2**31 - 1
 
 # The classes of concrete JAX arrays, which have no public names, as `check_array` meets them. This
 # is ten times as quick to ask as `isinstance(value, Array)`.
@@ -82,16 +73,6 @@ def check_intact(function: str, name: str, value: Any) -> None:
     raise TypeError(f"{function}: `{name}` is {fault}.")
 
 
-def is_sequence(function: str, name: str, value: Any) -> bool:
-    """Whether an argument that takes one integer or several has been given several."""
-    if isinstance(value, (tuple, list, range)):
-        return True
-    if type(value) is int:
-        return False
-    check_intact(function, name, value)
-    return getattr(value, "ndim", 0) == 1
-
-
 @functools.cache
 def _is_jax_dtype(dtype: np.dtype) -> bool:
     try:
@@ -110,71 +91,3 @@ def _check_narrowing(function: str, name: str, value: int, signed: bool) -> None
             f"{function}: `{name}` holds {value}, which does not fit in "
             f"{'int' if signed else 'uint'}{width}. {remedy}."
         )
-
-
-def check_flag(function: str, name: str, value: object) -> bool:
-    if value is True or value is False:
-        return value
-    if isinstance(value, np.bool_):
-        return bool(value)
-    raise TypeError(f"{function}: `{name}` must be a static True or False, got {describe(value)}.")
-
-
-def check_implementation(function: str, value: Any) -> Implementation:
-    if value is None or (isinstance(value, str) and value in ("native", "xla")):
-        return value  # type: ignore[return-value]
-    raise ValueError(
-        f'{function}: `implementation` must be None, "native" or "xla", got {describe(value)}.'
-    )
-
-
-def check_integer(function: str, name: str, value: Any, expected: str = "an integer") -> int:
-    """Returns `value` as a Python integer, which it must be at trace time."""
-    if type(value) is int:
-        return value
-    check_intact(function, name, value)
-    if isinstance(value, jax.core.Tracer):
-        raise TypeError(
-            f"{function}: `{name}` must be static, got {describe(value)}. Pass Python integers, "
-            "and under jax.jit name the argument in static_argnames."
-        )
-    if not isinstance(value, bool | np.bool_):
-        try:
-            return operator.index(value)
-        except TypeError:
-            pass
-    raise TypeError(f"{function}: `{name}` must be {expected}, got {describe(value)}.")
-
-
-def check_length(function: str, name: str, value: Any, expected: str = "an integer") -> Any:
-    """Like `check_integer`, and lets the symbolic dimensions of `jax.export` through."""
-    if type(value) is int or jax.export.is_symbolic_dim(value):
-        return value
-    return check_integer(function, name, value, expected)
-
-
-def check_size(function: str, size: Any) -> int | None:
-    if size is None or (type(size) is int and 0 <= size <= MAX_LENGTH):
-        return size
-    size = check_length(function, "size", size, "an integer or None")
-    if isinstance(size, int) and not 0 <= size <= MAX_LENGTH:
-        raise ValueError(f"{function}: `size` must be from 0 to 2**31 - 1, got {size}.")
-    return size
-
-
-def check_row_length(function: str, x: Array, axis: int) -> None:
-    if isinstance(x.shape[axis], int) and x.shape[axis] > MAX_LENGTH:
-        raise ValueError(
-            f"{function}: `x` has {x.shape[axis]} elements along the axis worked on, and int32 "
-            "positions reach 2**31 - 1. Reshape it into shorter rows."
-        )
-
-
-def axis_from_end(function: str, axis: int, ndim: int) -> int:
-    """Returns `axis` as a negative number, which stays right when `vmap` adds axes in front."""
-    if not -ndim <= axis < ndim:
-        remedy = f"Use an axis from {-ndim} to {ndim - 1}" if ndim else "Use axis=None"
-        raise ValueError(
-            f"{function}: `axis` {axis} is out of range for an array of rank {ndim}. {remedy}."
-        )
-    return axis if axis < 0 else axis - ndim

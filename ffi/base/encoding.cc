@@ -1,0 +1,64 @@
+#include "base/encoding.h"
+
+#include <limits>
+
+namespace baracuda {
+namespace {
+
+Equality equality_of(DType dtype, bool equal_nan) {
+  Equality equality = {is_float(dtype), equal_nan, 0};
+  if (!equality.is_float) return equality;
+  visit_float(dtype, [&]<class T>(T) {
+    if constexpr (Narrow<T>) {
+      equality.infinity = T::kOverflow - !T::kHasInfinity;
+    } else {
+      equality.infinity = bit_cast<Bits<sizeof(T)>>(std::numeric_limits<T>::infinity());
+    }
+  });
+  return equality;
+}
+
+}  // namespace
+
+Encoding check_encoding(const Call& call) {
+  const bool masked = call.operands.size() == 3;
+  const bool index = call.integer("index"), inverse = call.integer("inverse");
+  call.expect_arrays(2 + masked, 4 + index + inverse);
+  const Array &x = call.operands[0], &values = call.results[0];
+  require(is_number(x.dtype), "there is no kernel that compares ", x);
+  require(x.rank() > 0 && values.rank() > 0, "`x` and `values` need an axis, got ", x, " and ",
+          values);
+  const Shape batch = x.shape.first(x.rank() - 1);
+  const int64_t length = x.shape.back(), size = values.shape.back();
+  require(length <= kMaxInt32 && size <= kMaxInt32, "the rows of ", x, " and ", values,
+          " must be shorter than 2^31");
+  expect_type("values", values, x.dtype, batch, {size});
+
+  Encoding encoding = {};
+  encoding.keys = x.data;
+  encoding.fill = Fill::check(call.operands[1], x.dtype, batch);
+  encoding.equality = equality_of(x.dtype, call.integer("equal_nan"));
+  encoding.values = values.data;
+  if (masked) {
+    expect_type("where", call.operands[2], DType::kBool, x.shape);
+    encoding.where = reinterpret_cast<const uint8_t*>(call.operands[2].data);
+  }
+  size_t next = 1;
+  const auto integers = [&](std::string_view name, std::initializer_list<int64_t> row) {
+    expect_type(name, call.results[next], DType::kInt32, batch, row);
+    return reinterpret_cast<int32_t*>(call.results[next++].data);
+  };
+  encoding.counts = integers("counts", {size});
+  encoding.num_runs = integers("num_runs", {});
+  if (index) encoding.index = integers("index", {size});
+  if (inverse) encoding.inverse = integers("inverse", {length});
+
+  encoding.rows = product(batch);
+  encoding.length = static_cast<int>(length);
+  encoding.size = static_cast<int>(size);
+  encoding.by_length = Divider(length);
+  encoding.by_size = Divider(size);
+  return encoding;
+}
+
+}  // namespace baracuda

@@ -1,0 +1,63 @@
+// The arrays of a run-length encoding, which the families `encode` and `sort` both write.
+
+#pragma once
+
+#include "base/call.h"
+#include "base/equality.h"
+
+namespace baracuda {
+
+struct Encoding {
+  const std::byte* keys;
+  const uint8_t* where;  // Or null, like `index` and `inverse`.
+  Fill fill;
+  Equality equality;
+  std::byte* values;
+  int32_t *counts, *num_runs, *index, *inverse;
+
+  // Each row has `length` keys and `size` slots.
+  int64_t rows;
+  int length, size;
+  Divider by_length, by_size;
+
+  JB_INLINE int key_bytes() const { return fill.width; }
+};
+
+// x, fill_value[, where] -> values, counts, num_runs[, index][, inverse], workspace, with the
+// attributes `equal_nan`, `index` and `inverse`.
+Encoding check_encoding(const Call& call);
+
+// The slots from `begin` up to `end`.
+struct Slots {
+  int begin;
+  int end;
+};
+
+// What some consecutive keys of a row hold.
+struct Progress {
+  int runs;
+  // The unmasked keys since the last run started, or all of them if none did.
+  int tail;
+
+  JB_INLINE Progress then(Progress next) const {
+    return {runs + next.runs, next.runs > 0 ? next.tail : tail + next.tail};
+  }
+};
+
+// What a tile tells the later tiles of its row: its own progress, or the row's up to its end. It is
+// one word, so that a single store publishes it. Zero means nothing yet.
+struct TileStatus {
+  enum State : uint32_t { kEmpty, kOfTile, kOfRowSoFar };
+
+  uint64_t word;
+
+  JB_INLINE static TileStatus of(State state, Progress progress) {
+    return {uint64_t{state} << 62 | uint64_t(progress.runs) << 31 | uint64_t(progress.tail)};
+  }
+  JB_INLINE State state() const { return static_cast<State>(word >> 62); }
+  JB_INLINE Progress progress() const {
+    return {static_cast<int>(word >> 31 & kMaxInt32), static_cast<int>(word & kMaxInt32)};
+  }
+};
+
+}  // namespace baracuda

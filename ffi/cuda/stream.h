@@ -1,0 +1,59 @@
+// Enqueues kernels. None synchronises, allocates or keeps state, so XLA may record them in a graph.
+
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "base/call.h"
+#include "base/rehearsal.h"
+
+namespace baracuda::cuda {
+
+inline void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  throw std::runtime_error(std::string("CUDA failed: ") + cudaGetErrorString(status) +
+                           (status == cudaErrorNoKernelImageForDevice
+                                ? ". Reinstall on this machine, or name its GPU in CUDAARCHS."
+                                : ""));
+}
+
+class Stream {
+ public:
+  explicit Stream(cudaStream_t stream) : stream_(stream) {}
+  explicit Stream(Rehearsal& rehearsal) : rehearsal_(&rehearsal) {}
+
+  void clear(void* memory, size_t bytes) const {
+    if (!rehearsal_) check(cudaMemsetAsync(memory, 0, bytes, stream_));
+  }
+
+  // `shared_bytes` is the dynamic shared memory of each block.
+  template <auto kKernel, int kThreads, class... Arguments>
+  void launch(int64_t blocks, int shared_bytes, const Arguments&... arguments) const {
+    if (blocks == 0) return;
+    cudaLaunchConfig_t config = {};
+    config.gridDim = dim3(check_block_count(blocks));
+    config.blockDim = dim3(kThreads);
+    config.dynamicSmemBytes = shared_bytes;
+    config.stream = stream_;
+    if (shared_bytes > kRaisedBytes) throw std::logic_error("a plan overfills shared memory");
+    if (rehearsal_) return rehearsal_->push_back({&typeid(Named<kKernel>), blocks, shared_bytes});
+    if (shared_bytes > kGrantedBytes) {
+      check(
+          cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kRaisedBytes));
+    }
+    check(cudaLaunchKernelEx(&config, kKernel, arguments...));
+  }
+
+ private:
+  // A block gets 48 KiB without asking, its static arrays included. The raised limit is the same in
+  // every call, so that concurrent calls cannot lower it for each other.
+  static constexpr int kGrantedBytes = 24 * 1024, kRaisedBytes = 80 * 1024;
+
+  template <auto kKernel>
+  struct Named {};
+
+  cudaStream_t stream_ = nullptr;
+  Rehearsal* rehearsal_ = nullptr;
+};
+
+}  // namespace baracuda::cuda

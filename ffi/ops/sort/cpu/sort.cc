@@ -1,0 +1,71 @@
+// `unique` of short rows on the CPU: each row is sorted into a buffer on the stack, and encoded
+// from there. Neither sort has a branch that depends on the keys.
+
+#include "cpu/run_heads.h"
+#include "cpu/short_rows.h"
+#include "ops/sort/cpu/sort_row.h"
+#include "ops/sort/ordinals.h"
+
+namespace baracuda::cpu {
+namespace {
+
+// Sorts each row by insertion, with a minimum and a maximum in place of each comparison.
+template <class Key>
+void insert_rows(const SortPlan& plan, const Key* keys, int rows, Key* sorted) {
+  const int length = plan.length;
+  visit_ordinals<Key>(plan, [&](auto ordinals) {
+    for (int row = 0; row < rows; ++row, keys += length, sorted += length) {
+      Ordinal<Key> items[kMaxInsertedLength];
+      for (int i = 0; i < length; ++i) {
+        Ordinal<Key> largest = ordinals.of(keys[i], i);
+        for (int k = 0; k < i; ++k) {
+          const Ordinal<Key> item = items[k];
+          items[k] = least(item, largest);
+          largest = most(item, largest);
+        }
+        items[i] = largest;
+      }
+      for (int i = 0; i < length; ++i) sorted[i] = ordinals.key(items[i], keys);
+    }
+  });
+}
+
+template <class Key>
+void sort_short_rows(const SortPlan& plan, const Threads& threads) {
+  for_each_group(plan, threads, [&](int64_t first_row, int rows, const void* keys) {
+    Key sorted[kGroupKeys];
+    insert_rows(plan, static_cast<const Key*>(keys), rows, sorted);
+    encode_group(plan, first_row, rows, sorted);
+  });
+}
+
+template <class Key>
+void sort_each_row(const SortPlan& plan, const Threads& threads) {
+  // Each level of the sort passes over the row again.
+  const int64_t bytes =
+      plan.length * sizeof(Key) * (1 + plan.levels) + plan.size * (sizeof(Key) + sizeof(int32_t));
+  threads.for_each(plan.rows, bytes, [&](int64_t row) {
+    Key buffer[1 + kMaxSortedLength + kWordBits];
+    buffer[0] = 0;
+    sort_row(plan, row, buffer + 1);
+    std::fill_n(buffer + 1 + plan.length, kWordBits, 0);
+    encode_row<Key, false>(plan, row, buffer + 1);
+  });
+}
+
+}  // namespace
+
+void run(const SortPlan& plan, const Threads& threads) {
+  visit_width<8>(plan.key_bytes(), [&]<class Key>(Key) {
+    switch (plan.kernel) {
+      case SortPlan::Kernel::kEachRow:
+        return sort_each_row<Key>(plan, threads);
+      case SortPlan::Kernel::kShortRows:
+        return sort_short_rows<Key>(plan, threads);
+      default:
+        no_such_kernel();
+    }
+  });
+}
+
+}  // namespace baracuda::cpu

@@ -1,0 +1,71 @@
+"""The one place that decides whether a call runs a kernel."""
+
+import enum
+import functools
+import warnings
+from collections.abc import Sequence
+
+from jax.core import ShapedArray
+
+from jax_baracuda._primitive import extensions, sharding
+from jax_baracuda._primitive.fusing import FusingOperation
+from jax_baracuda._primitive.operation import Operation
+
+
+class Route(enum.Enum):
+    XLA = enum.auto()
+    KERNEL = enum.auto()
+    # The XLA form, and the kernel in its place if XLA leaves it alone.
+    FUSING = enum.auto()
+
+
+def choose(
+    op: Operation,
+    operands: Sequence[ShapedArray],
+    results: Sequence[ShapedArray],
+    platform: str | None,
+) -> Route:
+    """Raises where "native" cannot be had. `platform` is None while it is not yet known."""
+    x, is_native = operands[0], op.implementation == "native"
+    if op.implementation == "xla" or (not is_native and op.changes_nothing(x.dtype)):
+        return Route.XLA
+    if (dtype := op.unsupported_dtype(x.dtype)) is not None:
+        if is_native:
+            raise TypeError(_refusal(op, f"there is no kernel for {dtype}"))
+        return Route.XLA
+    if not op.target_takes(*op.split(operands)[1]):
+        return Route.XLA
+    if platform is not None and platform not in extensions.EXTENSIONS:
+        if is_native:
+            remedy = f" {extensions.HOW_TO_GET_CUDA}" if platform == "cuda" else ""
+            raise ValueError(_refusal(op, f"this build has no kernels for {platform}") + remedy)
+        if platform == "cuda":
+            _warn_of_missing_cuda()
+        return Route.XLA
+    # With nothing to read or write, the XLA form is a constant or a broadcast.
+    if x.size == 0 or all(result.size == 0 for result in results):
+        return Route.XLA
+    if is_native:
+        return Route.KERNEL
+    if isinstance(op, FusingOperation) and not op.aliases():
+        return Route.FUSING
+    # A kernel needs its rows whole. XLA can work on the shards.
+    row_is_sharded = any(sharding.spec_of(x)[axis] for axis in op.carried_axes())
+    return Route.XLA if row_is_sharded else Route.KERNEL
+
+
+def _refusal(op: Operation, cause: str) -> str:
+    return (
+        f'{op.function}: `implementation` is "native", but {cause}. Use implementation=None, '
+        "which falls back to XLA."
+    )
+
+
+@functools.cache
+def _warn_of_missing_cuda() -> None:
+    warnings.warn(
+        "jax_baracuda was built without CUDA kernels, so on this GPU it uses plain XLA, which is "
+        f"slower. {extensions.HOW_TO_GET_CUDA}",
+        RuntimeWarning,
+        stacklevel=1,
+    )
