@@ -18,6 +18,7 @@ from benchmarks.whole_programs import BF16, F32, Input, Ops, Program
 
 _ROUNDS = 4
 _HEAD = 64
+_OPTIONS: dict[str, Any] = {"xla_gpu_autotune_level": 0}
 
 
 def _block(ops: Ops, x: Array, angles: Array, gains: Array, matrices: Array) -> Array:
@@ -59,7 +60,7 @@ def _microseconds(program: Program, contender: str) -> float:
     inputs = jax.eval_shape(program.device_inputs)
     jax.clear_caches()
     start = time.perf_counter()
-    jax.jit(partial(program.function, ops)).lower(*inputs).compile({"xla_gpu_autotune_level": 0})
+    jax.jit(partial(program.function, ops)).lower(*inputs).compile(_OPTIONS)
     return 1e6 * (time.perf_counter() - start)
 
 

@@ -29,12 +29,7 @@ def check_counts(
         total = counts * _check_shape((), shape, axis)
         if type(total) is int and total <= MAX_LENGTH:  # The commonest call needs no NumPy.
             return None, counts, total
-    extent = extents.known.get(id(counts))
-    if extent and counts.is_deleted():
-        extent = None
-    # Uneven counts with a size go to the kernel, which takes whatever they hold by then.
-    if extent and (size is None or not 0 <= extent.least < extent.most):
-        extent = extent if extent.still_holds(size) else None
+    extent = extents.recall(counts, size)
     if extent is None:
         counts = _as_array(counts)
         if isinstance(counts, jax.core.Tracer):

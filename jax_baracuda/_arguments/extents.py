@@ -23,18 +23,24 @@ class Extent:
     on_cpu: bool = True
     watcher: weakref.ref | None = None
 
-    def still_holds(self, size: int | None) -> bool:
-        """Whether it can be trusted with the result's values or length.
 
-        On the CPU an array may share its memory with NumPy or PyTorch, which can change it.
-        """
-        is_complete = size is not None or self.largest_total is not None
-        return is_complete and not self.on_cpu
-
-
-# Reading counts on the host takes longer than the kernel, so a JAX array that has been read has an
-# entry here, under its `id`, for as long as it lives.
+# Reading counts on the host takes about as long again as a small call, and longer than the kernel
+# for a large one. So a JAX array that has been read has an entry here for as long as it lives. The
+# entry is under its `id`, because arrays cannot be hashed.
 known: dict[int, Extent] = {}
+
+
+def recall(counts: Any, size: int | None) -> Extent | None:
+    """What was found when `counts` was last read, if a call with this `size` can rely on it."""
+    extent = known.get(id(counts))
+    if extent is None or counts.is_deleted():
+        return None
+    # Uneven counts with a size go to the kernel, which takes whatever they hold by then.
+    if size is not None and 0 <= extent.least < extent.most:
+        return extent
+    # On the CPU an array may share its memory with NumPy or PyTorch, which can change it.
+    is_complete = size is not None or extent.largest_total is not None
+    return extent if is_complete and not extent.on_cpu else None
 
 
 def measure(counts: Array | np.ndarray, with_total: bool) -> Extent:
