@@ -17,16 +17,6 @@ from benchmarks.results import (
     ratio,
 )
 
-_CASE_HEADINGS = {
-    "flip": "input, axes",
-    "repeat": "input, repeats",
-    "repeat_grad": "input, repeats",
-    "cast": "input, to",
-    "unique_consecutive": "input, mean run, size",
-    "repeat_interleave": "input, mean count",
-    "repeat_interleave_grad": "input, mean count",
-    "unique": "input, distinct values",
-}
 _FLATTENED = "get the flattened input and write no padding, which favours them."
 _NOTES = {
     "unique_consecutive": f"PyTorch and CUB {_FLATTENED} They count as peers only on one row "
@@ -125,7 +115,7 @@ def _tables(results: Results) -> Iterator[str]:
     for op in OPS:
         if records := results.section("tables", op):
             yield f"## {op}"
-            label: Column = (_CASE_HEADINGS[op], lambda record: record.label)
+            label: Column = (OPS[op], lambda record: record.label)
             yield _case_table(records, label, *_OURS, *_PEERS, _time_of("sort"))
             if op in _NOTES and any(record.time("PyTorch") for record in records):
                 yield _NOTES[op]
@@ -165,7 +155,9 @@ def _other_sections(results: Results) -> Iterator[str]:
     if records := results.section("short"):
         yield "## Short rows"
         slowdown: Column = ("time per byte over long rows'", lambda r: _factor(results.slowdown(r)))
-        yield _case_table(sorted(records, key=lambda r: OPS.index(r.op)), _NAME, *_OURS, slowdown)
+        yield _case_table(
+            sorted(records, key=lambda r: list(OPS).index(r.op)), _NAME, *_OURS, slowdown
+        )
     if records := results.section("small"):
         yield "## Small calls"
         yield _case_table(

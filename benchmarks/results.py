@@ -5,16 +5,17 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-OPS = (
-    "flip",
-    "repeat",
-    "repeat_grad",
-    "cast",
-    "unique_consecutive",
-    "repeat_interleave",
-    "repeat_interleave_grad",
-    "unique",
-)
+# Each operation, with the heading of its cases' labels.
+OPS = {
+    "flip": "input, axes",
+    "repeat": "input, repeats",
+    "repeat_grad": "input, repeats",
+    "cast": "input, to",
+    "unique_consecutive": "input, mean run, size",
+    "repeat_interleave": "input, mean count",
+    "repeat_interleave_grad": "input, mean count",
+    "unique": "input, distinct values",
+}
 # What stands for the operation in the record of a whole program.
 PROGRAM = "program"
 SECTIONS = ("programs", "tables", "sweep", "options", "scaling", "short", "small", "compiling")

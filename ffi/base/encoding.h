@@ -47,14 +47,14 @@ struct Progress {
 // What a tile tells the later tiles of its row: its own progress, or the row's up to its end. It is
 // one word, so that a single store publishes it. Zero means nothing yet.
 struct TileStatus {
-  enum State : uint32_t { kEmpty, kOfTile, kOfRowSoFar };
+  enum Scope : uint32_t { kEmpty, kOfTile, kOfRowSoFar };
 
   uint64_t word;
 
-  JB_INLINE static TileStatus of(State state, Progress progress) {
-    return {uint64_t{state} << 62 | uint64_t(progress.runs) << 31 | uint64_t(progress.tail)};
+  JB_INLINE static TileStatus of(Scope scope, Progress progress) {
+    return {uint64_t{scope} << 62 | uint64_t(progress.runs) << 31 | uint64_t(progress.tail)};
   }
-  JB_INLINE State state() const { return static_cast<State>(word >> 62); }
+  JB_INLINE Scope scope() const { return static_cast<Scope>(word >> 62); }
   JB_INLINE Progress progress() const {
     return {static_cast<int>(word >> 31 & kMaxInt32), static_cast<int>(word & kMaxInt32)};
   }

@@ -3,7 +3,7 @@
 // A plan holds all that a kernel needs for one call. It has an enum `Kernel` that starts with
 // `kNone`, the enumerators' names in `kKernelNames`, and its choice in `kernel`. The back ends'
 // `run` dispatch on that field and `explain` reports it, so the two cannot disagree. A kernel's
-// name is that of the function which does its work.
+// name is that of the function which does its work. Others may prepare or complete that.
 
 #pragma once
 

@@ -1,6 +1,6 @@
 // Writes a span of global memory in aligned vectors, wherever it starts.
 //
-//   |.....hhh|bbbbbbbb|bbbbbbbb|tt......|      head and tail byte by byte, the body in vectors
+//   |.....lll|bbbbbbbb|bbbbbbbb|tt......|      lead and tail byte by byte, the body in vectors
 
 #pragma once
 
@@ -14,18 +14,18 @@ class Destination {
   JB_DEVICE Destination(void* to, int bytes)
       : to_(static_cast<std::byte*>(to)),
         bytes_(bytes),
-        head_(least(-phase_of(to) & (kVectorBytes - 1), bytes)),
-        tail_start_(head_ + ((bytes - head_) & -kVectorBytes)) {}
+        lead_(least(-phase_of(to) & (kVectorBytes - 1), bytes)),
+        tail_start_(lead_ + ((bytes - lead_) & -kVectorBytes)) {}
 
-  JB_DEVICE int head() const { return head_; }
+  JB_DEVICE int lead() const { return lead_; }
 
   // Writes `make(offset)` to the body, `kBatch` vectors at a time so that their loads overlap.
   template <int kBatch = 1, class Make>
   JB_DEVICE void write_body(Make make) const {
     // Each warp writes whole cache lines.
     constexpr int kLineBytes = 128, kStride = kThreads * kVectorBytes;
-    const int skew = static_cast<int>(reinterpret_cast<uintptr_t>(to_ + head_) % kLineBytes);
-    int at = head_ + ((thread_index() * kVectorBytes - skew) & (kStride - 1));
+    const int skew = static_cast<int>(reinterpret_cast<uintptr_t>(to_ + lead_) % kLineBytes);
+    int at = lead_ + ((thread_index() * kVectorBytes - skew) & (kStride - 1));
     if constexpr (kBatch > 1) {
       for (; at + (kBatch - 1) * kStride < tail_start_; at += kBatch * kStride) {
         Vector vectors[kBatch];
@@ -39,25 +39,25 @@ class Destination {
     for (; at < tail_start_; at += kStride) store(to_ + at, make(at));
   }
 
-  // Writes the byte `make(offset)` to each place in the head and the tail.
+  // Writes the byte `make(offset)` to each place in the lead and the tail.
   template <class Make>
   JB_DEVICE void write_ends(Make make) const {
     const int i = thread_index();
     if (i >= 2 * kVectorBytes) return;
-    const int at = i < head_ ? i : tail_start_ + i - head_;
+    const int at = i < lead_ ? i : tail_start_ + i - lead_;
     if (at < bytes_) to_[at] = make(at);
   }
 
  private:
   std::byte* to_;
-  int bytes_, head_, tail_start_;
+  int bytes_, lead_, tail_start_;
 };
 
 // Copies a span out of a stage.
 template <int kThreads>
 JB_DEVICE void store_span(void* to, const std::byte* from, int bytes) {
   const Destination<kThreads> destination(to, bytes);
-  const int shift = phase_of(from + destination.head());
+  const int shift = phase_of(from + destination.lead());
   if (shift == 0) {
     destination.write_body([&](int at) { return load<Vector>(from + at); });
   } else {

@@ -1,4 +1,5 @@
-// How large the tiles of keys are that `RunHeads` takes. The tuning of both its families asks here.
+// How many keys a block of `RunHeads` takes. The tuning of the families `encode` and `sort` asks
+// here.
 
 #pragma once
 

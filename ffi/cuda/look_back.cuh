@@ -1,8 +1,9 @@
 // How a tile of a long row learns what came before it, without a second pass over the keys. This is
 // the decoupled look-back of Merrill and Garland's single-pass scan.
 //
-// Each tile publishes its own progress as soon as it has it, and the row's once it knows that. A
-// tile adds up its predecessors' back to the nearest one that knows the row's.
+// A tile needs the `Progress` before it: how many runs have started, and how long the last one is
+// so far. Each tile publishes its own progress as soon as it has it, and the whole row's once it
+// knows that. A tile adds up its predecessors' back to the nearest one that knows the row's.
 //
 //   status   | row | row | own | own | own |  ?  |
 //                   \_____________________/   ^ the tile that looks back
@@ -28,8 +29,8 @@ JB_DEVICE uint32_t take_ticket(uint64_t* counter) {
   return ticket;
 }
 
-JB_DEVICE void publish(uint64_t* status, TileStatus::State state, Progress progress) {
-  AtomicWord(*status).store(TileStatus::of(state, progress).word, kRelaxed);
+JB_DEVICE void publish(uint64_t* status, TileStatus::Scope scope, Progress progress) {
+  AtomicWord(*status).store(TileStatus::of(scope, progress).word, kRelaxed);
 }
 
 // The progress of the `predecessors` tiles whose statuses end just before `status`. One whole warp
@@ -58,7 +59,7 @@ JB_DEVICE Progress look_back(uint64_t* status, int predecessors) {
       // Runs count back to the start of the row, and the tail to the nearest start of a run.
       uint32_t complete;
       for (;; poll()) {
-        complete = __ballot_sync(kAllLanes, seen[k].state() == TileStatus::kOfRowSoFar);
+        complete = __ballot_sync(kAllLanes, seen[k].scope() == TileStatus::kOfRowSoFar);
         if (!__any_sync(kAllLanes, !seen[k].word && !(complete & nearer))) break;
         __nanosleep(kPauseNanoseconds);
       }

@@ -1,3 +1,5 @@
+// Where a block writes its runs: pointers into the three results that have an entry for each slot.
+
 #pragma once
 
 #include "base/encoding.h"
@@ -5,7 +7,7 @@
 
 namespace baracuda::cuda {
 
-// An encoding's results from one slot on.
+// All three point at the slot `first`. `index` is null unless it was asked for.
 template <class Key>
 struct SlotWriter {
   Key* values;

@@ -1,8 +1,8 @@
 // Copies spans of global memory to shared memory, without waiting for them.
 //
-// Global memory is always read in aligned 16-byte vectors, wherever a span starts. That is why an
-// odd shape costs no more than a round one. The copy, or *stage*, keeps the span's *phase*: the
-// bytes by which it starts past a vector boundary.
+// Global memory is read in aligned vectors wherever a span starts, and byte by byte only at an
+// array's two ends. That is why an odd shape costs no more than a round one. The copy, or *stage*,
+// keeps the span's *phase*: the bytes by which it starts past a vector boundary.
 //
 //   global   |....ssss|ssssssss|ssssss..|      s: the span
 //   stage    |....ssss|ssssssss|ssssss..|      .: neighbours that come along, and are ignored
@@ -30,7 +30,7 @@ JB_DEVICE void start_vector(const Input& input, const std::byte* from, std::byte
   }
 }
 
-// Starts copying this thread's share of `bytes`, in whole vectors, which have to be aligned and
+// Starts copying this thread's part of `bytes`, in whole vectors, which have to be aligned and
 // inside their buffer. `to` is where its first goes.
 template <int kThreads>
 JB_DEVICE void start_inner_vectors(const std::byte* from, int bytes, std::byte* to) {
@@ -122,10 +122,10 @@ JB_DEVICE void start_rows(const Input& input, const std::byte* from, int rows, i
 // Asks for a span to be brought to the L2 cache. Only sm_90 and later can do that cheaply.
 JB_DEVICE void prefetch_span([[maybe_unused]] const void* from, [[maybe_unused]] int bytes) {
 #if __CUDA_ARCH__ >= 900
-  const int head = -phase_of(from) & (kVectorBytes - 1), body = (bytes - head) & -kVectorBytes;
+  const int lead = -phase_of(from) & (kVectorBytes - 1), body = (bytes - lead) & -kVectorBytes;
   if (body <= 0) return;
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
-                   __cvta_generic_to_global(static_cast<const std::byte*>(from) + head)),
+                   __cvta_generic_to_global(static_cast<const std::byte*>(from) + lead)),
                "r"(body));
 #endif
 }

@@ -78,17 +78,17 @@ def _cast(x: Array, dtype: Any, saturate: bool, implementation: Implementation) 
         raise TypeError("cast: `x` holds PRNG keys. Get their bits with jax.random.key_data.")
     try:
         # This also gives astype's warnings: of a truncated dtype, or a dropped imaginary part.
-        target = jax.eval_shape(lambda: jnp.zeros((), x.dtype).astype(dtype)).dtype
+        result = jax.eval_shape(lambda: jnp.zeros((), x.dtype).astype(dtype)).dtype
     except (TypeError, ValueError) as error:
         raise _not_a_dtype(dtype) from error
-    if dtypes.is_prng_key(target):
+    if dtypes.is_prng_key(result):
         raise _not_a_dtype(dtype)
-    if saturate and (dtypes.is_complex(x.dtype) or dtypes.is_complex(target)):
+    if saturate and (dtypes.is_complex(x.dtype) or dtypes.is_complex(result)):
         raise ValueError(
             f"cast: `saturate` is True, but complex numbers have no range to clamp to ({x.dtype} "
-            f"to {target}). Cast the real and imaginary parts one by one."
+            f"to {result}). Cast the real and imaginary parts one by one."
         )
-    return Cast(implementation, target, saturate)(x)[0]
+    return Cast(implementation, result, saturate)(x)[0]
 
 
 @with_primitive

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -37,46 +37,37 @@ def find_runs(
     """Checks the arguments and runs `encoder`."""
     function = encoder.name
     size, equal_nan, return_index, return_inverse, implementation = options
-    program = _program(
-        encoder,
-        check_size(function, size),
-        check_flag(function, "equal_nan", equal_nan),
-        check_flag(function, "return_index", return_index),
-        check_flag(function, "return_inverse", return_inverse),
-        check_implementation(function, implementation),
-    )
+    size = check_size(function, size)
+    equal_nan = check_flag(function, "equal_nan", equal_nan)
+    index = check_flag(function, "return_index", return_index)
+    inverse = check_flag(function, "return_inverse", return_inverse)
+    implementation = check_implementation(function, implementation)
     x = check_array(function, "x", x)
     where = None if where is None else check_array(function, "where", where)
-    return Runs(*program(x, where, check_fill(function, fill_value, x)))
+    fill = check_fill(function, fill_value, x)
+    return Runs(*_encode(x, where, fill, encoder, size, equal_nan, index, inverse, implementation))
 
 
-@functools.lru_cache(maxsize=4096)
-def _program(
+@functools.partial(jax.jit, static_argnums=range(3, 9), inline=True)
+def _encode(
+    x: Array,
+    where: Array | None,
+    fill: Fill,
     encoder: type["Encoder"],
     size: int | None,
     equal_nan: bool,
     index: bool,
     inverse: bool,
     implementation: Implementation,
-) -> Callable[..., tuple]:
-    """A jitted function for these options, which returns the fields of `Runs`.
-
-    An eager call would pay for static arguments, and for a dataclass as its result.
-    """
-
-    def encode(x: Array, where: Array | None, fill: Fill) -> tuple:
-        sharding.check_reductions(encoder.name, [x] if where is None else [x, where], ())
-        where = check_keys(encoder.name, x, where)
-        masks = [] if where is None else [where]
-        slots = x.shape[-1] if size is None else size
-        op = encoder(implementation, slots, equal_nan, bool(masks), index, inverse)
-        results = op(x, fill_operand(fill, x.dtype), *masks)
-        if inverse and not index:
-            return *results[:3], None, results[3]
-        return tuple(results)
-
-    encode.__name__ = encoder.name
-    return jax.jit(encode, inline=True)
+) -> list[Array | None]:
+    """The fields of `Runs`. A dataclass as the result would add a tenth to an eager call."""
+    sharding.check_reductions(encoder.name, [x] if where is None else [x, where], ())
+    where = check_keys(encoder.name, x, where)
+    masks = [] if where is None else [where]
+    slots = x.shape[-1] if size is None else size
+    op = encoder(implementation, slots, equal_nan, bool(masks), index, inverse)
+    results = op(x, fill_operand(fill, x.dtype), *masks)
+    return [*results[:3], None, results[3]] if inverse and not index else [*results]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from jax.core import ShapedArray
 
+from jax_baracuda._numerics import dtypes
 from jax_baracuda._primitive import extensions, sharding
 from jax_baracuda._primitive.fusing import FusingOperation
 from jax_baracuda._primitive.operation import Operation
@@ -27,6 +28,10 @@ def choose(
 ) -> Route:
     """Raises where "native" cannot be had. `platform` is None while it is not yet known."""
     x, is_native = operands[0], op.implementation == "native"
+    if dtypes.is_prng_key(x.dtype):  # A kernel would take their hidden last axis for the row.
+        raise TypeError(
+            f"{op.function}: `x` holds PRNG keys, of dtype {x.dtype}. Pass jax.random.key_data(x)."
+        )
     if op.implementation == "xla" or (not is_native and op.changes_nothing(x.dtype)):
         return Route.XLA
     if (dtype := op.unsupported_dtype(x.dtype)) is not None:

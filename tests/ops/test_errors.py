@@ -1,5 +1,6 @@
 """Bad arguments raise while tracing, naming the function, the argument, its value and a remedy."""
 
+import inspect
 import re
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import jax_baracuda as jb
+from jax_baracuda._ops.flip import Flip
 
 X = np.zeros((2, 3), np.float32)
 INTS = np.zeros((2, 3), np.int8)
@@ -266,3 +268,15 @@ def test_runs_taken_for_a_pair_or_a_sequence_name_their_fields():
         runs[0]
     values, *rest = runs
     assert (values.tolist(), len(rest), len(tuple(runs))) == ([1, 2, 0], 2, 3)
+
+
+def test_every_operation_has_a_valid_call():
+    functions = filter(inspect.isfunction, vars(jb).values())
+    assert set(VALID) == {
+        f for f in functions if "implementation" in inspect.signature(f).parameters
+    }
+
+
+def test_operation_that_forgets_prng_keys_refuses_them(implementation):
+    with pytest.raises(TypeError, match=r"^flip: `x` holds PRNG keys.*key_data"):
+        Flip(implementation, (-1,), False)(jax.random.split(jax.random.key(0), 3))

@@ -119,5 +119,5 @@ def test_wrong_calls_are_refused_and_the_right_one_still_works(target):
         else:
             pytest.fail(f"the handler accepted a call with the fault: {fault}")
         assert f"jax_baracuda_{target}_v1: " in message, fault
-    first = np.asarray(call(target)[0])
+    first = np.asarray(call(target)[0])  # The operands hold ones.
     assert first[0, 0] == (2 if target == "repeat_grad" else 1)

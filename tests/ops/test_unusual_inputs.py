@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import reference
 from jax.experimental.layout import Format, Layout
-from operations import EXAMPLES, each_of
+from operations import EXAMPLES, RUN_LENGTH, each_of
 from programs import Cases, assert_trees_same, if_native, pull_back, run
 from samples import (
     OTHER_FLOAT8,
@@ -69,7 +69,7 @@ def test_64_bit_numpy_inputs_are_narrowed_when_64_bit_types_are_off():
 
 def test_counts_and_positions_are_int32_with_64_bit_types_on(implementation):
     with jax.enable_x64(True):
-        for example in EXAMPLES[-2:]:
+        for example in RUN_LENGTH:
             operands = example.operands(2)
             result = example(*operands, implementation=implementation)
             assert_trees_same(result, example.expected(*operands))

@@ -12,6 +12,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import pytest
+from operations import EXAMPLES
 from packaging.requirements import Requirement
 
 import jax_baracuda as jb
@@ -42,6 +43,11 @@ def test_only_the_promised_names_are_public():
     assert set(jb.__all__) == promised | {"__version__"}
     assert re.match(r"\d+\.\d+\.\d+", jb.__version__)
     assert jb.native_platforms() in [("cpu",), ("cpu", "cuda")]
+
+
+def test_every_operation_goes_through_the_shared_tests():
+    operations = {name for name in SIGNATURES if "implementation" in SIGNATURES[name]}
+    assert operations - {each.name for each in EXAMPLES} == {"tile"}  # It is `repeat`.
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

@@ -135,7 +135,8 @@ def test_program_is_judged_by_its_own_goal():
 
 def test_fixed_cases_move_the_bytes_that_their_shapes_say():
     moved = {f"{case.op} {case.label}": case.bytes_moved for case in fixed_cases.TABLES}
-    assert len(moved) == 70
+    assert len(moved) == len(fixed_cases.TABLES)
+    assert {case.op for case in fixed_cases.TABLES} == set(results.OPS)
     assert moved["flip f32[8192, 8192], (1)"] == 2 * 2**28
     assert moved["repeat_grad f32[4096, 4096], (2, 2)"] == 5 * 2**26
     assert moved["cast f16[134217728], i64"] == 10 * 2**27

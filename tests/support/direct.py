@@ -14,7 +14,8 @@ import numpy as np
 from jax.core import ShapedArray
 from samples import assert_same, random_bits
 
-# Every function that a back end launches, on the CPU and on CUDA, by the test that reaches it.
+# Every function that a back end launches, in groups that one test reaches. A group has the CPU's
+# names and then CUDA's, each with spaces between.
 KERNELS = {
     "tiles": ("copy_tiles gather_rows shuffle_tiles", "rearrange_tiles"),
     "exchanges": ("exchange_tiles",) * 2,

@@ -24,10 +24,16 @@ class Example:
     # Both take `x`, or `x, control, fill`, where `control` is a mask or counts shaped like `x`.
     function: Callable
     reference: Callable
-    # The targets that the operation and its transpose call.
+    # The targets that the operation and its transpose call. Only a linear one has a transpose.
     forward: str
     backward: tuple[str, ...]
     make_control: Callable | None = None
+    # Whether the default fuses.
+    fuses: bool = False
+    # Which of the sharding marks "reduced" and "unreduced" it passes on.
+    carries: tuple[str, ...] = ()
+    # Whether it takes a row that is sharded explicitly.
+    keeps_row_sharding: bool = False
 
     def __call__(self, *operands, implementation="native"):
         return jax.tree.leaves(self.function(*operands, implementation=implementation))
@@ -84,7 +90,13 @@ def _encoder(function, expected):
 
 EXAMPLES = [
     Example(
-        "flip", lambda x, **kw: jb.flip(x, -1, **kw), lambda x: x[..., ::-1], "flip", ("flip",)
+        "flip",
+        lambda x, **kw: jb.flip(x, -1, **kw),
+        lambda x: x[..., ::-1],
+        "flip",
+        ("flip",),
+        fuses=True,
+        keeps_row_sharding=True,
     ),
     Example(
         "repeat",
@@ -92,6 +104,8 @@ EXAMPLES = [
         lambda x: np.tile(x, 3),
         "repeat",
         ("repeat_grad",),
+        fuses=True,
+        carries=("reduced", "unreduced"),
     ),
     Example(
         "cast",
@@ -99,6 +113,9 @@ EXAMPLES = [
         lambda x: x.astype(np.float16),
         "cast",
         ("cast",),
+        fuses=True,
+        carries=("reduced", "unreduced"),
+        keeps_row_sharding=True,
     ),
     Example(
         "repeat_interleave",
@@ -107,13 +124,14 @@ EXAMPLES = [
         "repeat_interleave",
         ("repeat_interleave_grad",),
         random_counts,
+        carries=("reduced",),
     ),
     _encoder(jb.unique_consecutive, reference.encode),
     _encoder(jb.unique, reference.unique),
 ]
-FUSING = EXAMPLES[:3]
-LINEAR = EXAMPLES[:4]
-RUN_LENGTH = EXAMPLES[3:]
+FUSING = [each for each in EXAMPLES if each.fuses]
+LINEAR = [each for each in EXAMPLES if each.backward]
+RUN_LENGTH = [each for each in EXAMPLES if each.make_control]
 
 
 def each_of(examples):

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from operations import EXAMPLES, FUSING, LINEAR, each_of
+from operations import EXAMPLES, RUN_LENGTH, each_of
 from programs import collectives
 from samples import assert_same, small_integers
 
@@ -55,7 +55,7 @@ def test_cast_of_weights_has_the_values_types_and_communication_of_astype(implem
 
 
 @each_implementation
-@each_of(LINEAR[1:])
+@each_of([each for each in EXAMPLES if "reduced" in each.carries])
 def test_result_stays_reduced_and_the_gradient_unreduced(example, implementation):
     x, *others = operands = example.operands(4)
     left = small_integers((4, 2), np.float32)
@@ -81,7 +81,7 @@ def test_result_stays_reduced_and_the_gradient_unreduced(example, implementation
 
 
 @each_implementation
-@each_of(FUSING[1:])
+@each_of([each for each in EXAMPLES if "unreduced" in each.carries])
 def test_unreduced_operand_stays_so_with_no_communication(example, implementation):
     left, right = small_integers((4, 2), np.float32), small_integers((2, 8), np.float32, seed=1)
     x = jax.jit(unreduced_product)(left, right)
@@ -95,11 +95,11 @@ def test_flip_refuses_as_jnp_flip_does():
         jb.flip(reduced(np.ones((4, 4), np.float32)), 1)
 
 
-@each_of(EXAMPLES[3:])
+@each_of(RUN_LENGTH)
 def test_what_cannot_be_kept_is_refused(example):
     x, control, fill = example.operands(4)
     partial_sums = jax.jit(unreduced_product)(x[:, :2], x[:2])
     refused = [(partial_sums, control), (x, reduced(control))]
-    for operands in refused + [(reduced(x), control)] * (example not in LINEAR):
+    for operands in refused + [(reduced(x), control)] * ("reduced" not in example.carries):
         with pytest.raises(ValueError, match=f"^{example.name}: .*reduced over .*reshard"):
             example(*operands, fill)

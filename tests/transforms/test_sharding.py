@@ -1,7 +1,6 @@
 """Sharding over four CPU devices, over two processes, and over four mock GPUs."""
 
 import functools
-import re
 import socket
 
 import jax
@@ -209,7 +208,7 @@ def test_gradients_of_operands_that_shard_map_replicates_are_summed(example):
 def test_sharded_row_gives_the_right_answer_or_says_to_reshard(example, mode):
     mesh, operands = make_mesh(mode), example.operands(4)
     placed = place(mesh, P("a", "b"), *operands)
-    if mode == AxisType.Explicit and example.name not in ("flip", "cast"):
+    if mode == AxisType.Explicit and not example.keeps_row_sharding:
         with pytest.raises(ValueError, match=f"^{example.name}: axis 1 .* jax.sharding.reshard"):
             example(*placed)
         return
@@ -361,4 +360,5 @@ def test_four_devices_compile_to_calls_on_shards(platform):
         print("targets", len(set(native_calls(compiled))))
     """
     output = output_of(start_python(source, platform))
-    assert re.search(r"collectives \[\]\nrows \{3\}\ntargets 7\n", output), output
+    targets = {name for each in EXAMPLES for name in (each.forward, *each.backward)}
+    assert f"collectives []\nrows {{3}}\ntargets {len(targets)}\n" in output, output

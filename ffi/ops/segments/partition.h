@@ -1,4 +1,4 @@
-// Divides work on segments evenly, whatever the counts are.
+// A *partition* divides work on segments evenly among blocks, whatever the counts are.
 //
 // Each count stands for a *segment* of that many slots. A *compact* row has a slice for each
 // segment, and an *expanded* row one for each of its `size` slots. The counts are cut into

@@ -1,8 +1,8 @@
 // The steps of a bitonic sorting network on items that fit in registers. An item may be a vector.
 //
-// Level `n` merges sorted blocks of 2^(n-1) items into blocks of 2^n. It first orders each item
-// with its mirror image in the block, then with those at each lower power of two apart. The smaller
-// always goes first, so a network that stops early has sorted each block by itself.
+// Level `n` merges sorted stretches of 2^(n-1) items into stretches of 2^n. It first orders each
+// item with its mirror image in the stretch, then with those at each lower power of two apart. The
+// smaller always goes first, so a network that stops early has sorted each stretch by itself.
 
 #pragma once
 
@@ -35,14 +35,14 @@ JB_INLINE void finish_level(T (&items)[kSize]) {
   }
 }
 
-// Sorts each block of `block` items, or all of them if they are fewer.
-template <int kBlock = 2, class T, int kSize>
-JB_INLINE void sort_blocks(T (&items)[kSize], int block) {
-  if constexpr (kBlock <= kSize) {
-    if (block < kBlock) return;
-    order_pairs<kBlock - 1>(items);
-    finish_level<kBlock / 4>(items);
-    sort_blocks<2 * kBlock>(items, block);
+// Sorts each stretch of `length` items, or all of them if they are fewer.
+template <int kLength = 2, class T, int kSize>
+JB_INLINE void sort_stretches(T (&items)[kSize], int length) {
+  if constexpr (kLength <= kSize) {
+    if (length < kLength) return;
+    order_pairs<kLength - 1>(items);
+    finish_level<kLength / 4>(items);
+    sort_stretches<2 * kLength>(items, length);
   }
 }
 

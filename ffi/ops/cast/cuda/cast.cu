@@ -2,7 +2,7 @@
 //
 // Each access moves a whole vector of the wider type and as many elements of the narrower, so
 // both arrays are coalesced. A few more blocks take what is left, an element for each thread, so
-// an odd length costs nothing.
+// an odd length costs nothing. If an array is not aligned, such blocks take all of it.
 
 #include "cuda/stream.h"
 #include "cuda/vectors.cuh"

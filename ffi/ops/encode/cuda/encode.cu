@@ -49,8 +49,8 @@ __global__ void __launch_bounds__(kThreads, kMasked ? 5 : 6)
   const bool ends_row = column + elements == plan.length;
   const auto announce = [&](bool is_complete, Progress progress) {
     if (ends_row) return;
-    const auto state = is_complete ? TileStatus::kOfRowSoFar : TileStatus::kOfTile;
-    publish(plan.workspace + 1 + tile, state, progress);
+    const auto scope = is_complete ? TileStatus::kOfRowSoFar : TileStatus::kOfTile;
+    publish(plan.workspace + 1 + tile, scope, progress);
   };
 
   const RunHeads<Key, kMasked> heads(plan, start, column, elements, [](int) {});

@@ -4,8 +4,9 @@
 // before stores its state of the segment that crosses, and so does the one after. A second kernel
 // combines them in order.
 //
-//   pieces   | a a b b | b b b b | b c c d |
-//   b =          before[0], after[0], after[1]
+//   pieces       | a a b b | b b b b | b c c d |
+//   boundary               0         1
+//   states of b   before[0]  after[0]  after[1]      b's result combines the three
 
 #pragma once
 
@@ -16,7 +17,7 @@
 
 namespace baracuda::cuda {
 
-// What a block has to do about them. The map has to be built.
+// A block's part in the segments that enter and leave its piece. Its `SlotMap` has to be built.
 class Crossings {
  public:
   JB_DEVICE Crossings(const ReduceSegmentsPlan& plan, const Portion& portion, uint32_t part)

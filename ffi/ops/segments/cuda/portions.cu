@@ -1,3 +1,10 @@
+// Fills the table that says where each chunk of counts starts. One kernel adds up each chunk, with
+// a block for each. Another turns those totals into running sums, with a block for each row.
+//
+//   counts   | 2 0 7 | 1 0 2 | 4 1 1 |
+//   totals       9       3
+//   starts       0       9      12
+
 #include "ops/segments/cuda/portions.cuh"
 
 #include <cub/block/block_load.cuh>

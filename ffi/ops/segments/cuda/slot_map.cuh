@@ -1,8 +1,9 @@
 // Works out, from a portion's counts, which segment each of its slots belongs to.
 //
-// A *fragment* is the part of a segment, or of a row's padding, that lies in the portion, if any
-// does. The map has a bit for each slot at which one starts. A fragment's *rank* is the number
-// before it. Slots and slices count within the portion, row after row.
+// The portion's slots fall into *fragments*: one for each segment that has slots here, and one for
+// each row's padding. The map has a bit for each slot, which is set where a fragment starts. A
+// fragment's *rank* is the number of fragments before it. Slots and slices are numbered from the
+// portion's start, row after row.
 //
 //   counts   3  0  1  2                  and two slots of padding
 //   slots    a  a  a  c  d  d  .  .

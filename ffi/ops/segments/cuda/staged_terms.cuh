@@ -1,11 +1,16 @@
-// A thread's view of the terms of a piece in shared memory, for the reducer `R`.
+// The terms of a piece in shared memory, as one thread sees them. There is a class for slices of
+// several features and a faster one for a single feature, with the same members. `R` is a reducer.
 //
-// A constructor starts copying `lanes` features of `slots` slots from `source` to `stage`. That is
-// an offset and not a pointer, because the compiler would forget that a stored pointer is to shared
-// memory, and use slower loads.
+// The constructor starts the copy to shared memory. `reduce` combines the terms of some slots.
+// `close` walks along the thread's slots, and overwrites the last term of each fragment with that
+// fragment's result. The block then collects the results from those places.
 //
-// `reduce` combines the slots of a range. `close` walks from `first` on with the state so far, and
-// puts the result of each fragment that ends before `closed` in the place of its last term.
+//   fragments     a  a  b  b  b  c  c      c goes on, so `closed` is its first slot
+//   terms         1  2  3  4  5  6  7
+//   after close   .  3  .  . 12  6  7      `.` may hold anything
+//
+// The stage is kept as an offset and not as a pointer, because the compiler would forget that a
+// stored pointer is to shared memory, and use slower loads.
 
 #pragma once
 

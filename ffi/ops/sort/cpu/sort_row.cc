@@ -31,7 +31,7 @@ class Network {
   Item* items() { return reinterpret_cast<Item*>(vectors_); }
 
   void sort() {
-    if (count_ >= kGroup) for_each_group([](auto& group) { sort_blocks(group, kGroup); });
+    if (count_ >= kGroup) for_each_group([](auto& group) { sort_stretches(group, kGroup); });
     for (int block = count_ >= kGroup ? 2 * kGroup : 2; block <= count_; block *= 2) {
       order_vectors(block - 1);
       finish_vectors(block / 4);

@@ -32,7 +32,7 @@ class RowSorter {
     });
 
     const int padded_length = 1 << plan.levels;
-    sort_blocks(items, padded_length);
+    sort_stretches(items, padded_length);
     JB_NO_UNROLL
     for (int threads = 2; threads * kEach <= padded_length; threads *= 2) {
       order_across</*kMirrors=*/true>(items, threads / 2);

@@ -1,9 +1,14 @@
 // Adds up the repeated axes inside a tile that is in shared memory.
 //
 // The terms of every result lie at the same distances from its first term, so the block lists those
-// distances once, in a table. A lane finds the first terms of its results, and walks the table.
-// Where there are fewer results than threads, several levels of threads take turns with its
-// entries.
+// distances once, in a table. A thread finds the first terms of its results, and walks the table.
+//
+//   tile      a b c a b c  d e f d e f      two rows of three, each repeated twice
+//   first     0 1 2        6 7 8            where each result's first term is
+//   table     0 3
+//
+// Where there are fewer results than threads, several threads share a result and take turns with
+// the table's entries. They are the *levels* of a *lane*: see `Lanes`.
 
 #pragma once
 

@@ -1,8 +1,12 @@
 // flip and repeat on CUDA.
 //
 // A block copies a tile to shared memory, rearranges it there, and writes it to each place in its
-// group of copies. Global memory sees only long runs of aligned vectors, whatever the shape, and
-// the source is read once for many copies.
+// group of copies. So global memory is read and written in long spans, whatever the shape, and the
+// source is read once for many copies.
+//
+// `rearrange_bands` is for single bytes, where working out each one's source would cost more than
+// moving it. It cuts the tile into *bands* that are all rearranged alike, and works that out once.
+// `exchange_tiles` flips in place.
 
 #include "cuda/destination.cuh"
 #include "cuda/staging.cuh"
