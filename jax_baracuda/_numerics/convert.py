@@ -41,7 +41,8 @@ def convert(x: Array, dtype: np.dtype, saturate: bool, machine: Machine = Machin
         flushes = dtypes.widening_flushes(source, dtype) and not machine.is_gpu
         result = _widen_with_subnormals(_astype(x, _F32)) if flushes else _astype(x, dtype)
     elif machine.is_gpu and dtype.itemsize == (4 if source == _F64 else 2):
-        result = _astype(x, dtype) if saturate else _guard(_astype(x, dtype))
+        guard = _guard if source == _F64 else _vanishing_guard
+        result = _astype(x, dtype) if saturate else guard(_astype(x, dtype))
     elif source == _F64:
         return _round_bits(x, dtype, saturate)
     elif machine == Machine.CPU and dtype == jnp.bfloat16:
@@ -96,12 +97,18 @@ def _clamp(x: Array, dtype: np.dtype) -> Array:
 
 
 def _guard(narrowed: Array) -> Array:
-    """The identity, in two operations that XLA keeps and LLVM removes.
-
-    A select or `reduce_precision` would also keep the narrowing, but XLA fuses neither into a
-    matrix product.
-    """
+    """The identity, in two operations that XLA keeps and LLVM removes."""
     return lax.sub(np.array(-0.0, narrowed.dtype), lax.neg(narrowed))
+
+
+def _vanishing_guard(narrowed: Array) -> Array:
+    """The identity, which XLA's GPU compiler removes after the last pass that drops narrowings.
+
+    What is fused and compiled is then `astype`. A guard that stayed would be drawn into matrix
+    products, and make each of them another kernel to compile.
+    """
+    info = jnp.finfo(narrowed.dtype)
+    return lax.reduce_precision(narrowed, info.nexp, info.nmant)
 
 
 def _with_one_nan(narrowed: Array) -> Array:

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Var
 
@@ -84,13 +85,21 @@ def apply(opcode: str, dtype: np.dtype, *operands: Expression) -> Expression:
             (operand,) = operand.operands
         return operand if operand.dtype == dtype else _node(opcode, dtype, operand)
     if opcode == "subtract" and _is_negative_zero(operands[0]):
-        # This is the guard of `convert`. A GPU without bfloat16 subtraction widens for it.
+        # This is a guard of `convert`. A GPU without bfloat16 subtraction widens for it.
         negated = _before_widening(operands[1])
         if negated.opcode == "negate":
             return apply("convert", dtype, *negated.operands)
+    if dtype in dtypes.FLOATS and opcode == idle_rounding(dtype):
+        return operands[0]
     if opcode in _COMMUTATIVE:
         operands = tuple(sorted(operands, key=lambda each: each.digest))
     return _node(opcode, dtype, *operands)
+
+
+def idle_rounding(dtype: np.dtype) -> str:
+    """The opcode that rounds a float to its own precision: the other guard of `convert`."""
+    info = jnp.finfo(dtype)
+    return f"reduce-precision {info.nexp} {info.nmant}"
 
 
 def _before_widening(expression: Expression) -> Expression:

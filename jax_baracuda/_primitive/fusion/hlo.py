@@ -1,4 +1,4 @@
-"""The part of XLA's `HloModuleProto` that the swap reads and writes.
+"""The part of XLA's `HloModuleProto` that the passes read and write.
 
 jaxlib cannot build a custom call from Python, and ships no schema. Protobuf carries the fields
 that are not declared here through unchanged.
@@ -7,6 +7,7 @@ that are not declared here through unchanged.
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -84,8 +85,9 @@ _SCHEMA: dict[str, dict[str, tuple[int, Any]]] = {
     },
     "Padding": {"dimensions": (1, ["PaddingDimension"])},
     "PaddingDimension": {"low": (1, "int64"), "high": (2, "int64"), "interior": (3, "int64")},
-    # Each field is named for the dtype whose elements it holds.
     "Literal": {
+        "shape": (1, "Shape"),
+        # Each of the others is named for the dtype whose elements it holds.
         "bool": (2, ["bool"]),
         "uint8": (3, "bytes"),
         "int32": (4, ["int32"]),
@@ -190,6 +192,15 @@ def literal_bytes(constant: Message) -> bytes:
     if isinstance(elements, bytes):
         return elements
     return np.array(elements, dtype.type(0).real.dtype).tobytes()
+
+
+def may_be_changed(module: Message) -> bool:
+    """JAX 0.10 forgets the donations of a changed module, which could double its memory."""
+    return not donates(module) or jax.__version_info__ >= (0, 11)
+
+
+def donates(module: Message) -> bool:
+    return bool(module.input_output_alias or module.buffer_donor)
 
 
 def attribute(instruction: Message, key: str) -> str | None:

@@ -4,6 +4,7 @@ import functools
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 from jax import Array
@@ -15,11 +16,14 @@ from jax_baracuda._primitive.fusion import expression
 from jax_baracuda._primitive.fusion.call import Kernel
 from jax_baracuda._primitive.fusion.chains import MARK
 from jax_baracuda._primitive.fusion.expression import Expression
+from jax_baracuda._primitive.fusion.products import open_products_to_casts
 from jax_baracuda._primitive.fusion.swap import swap_kernels_in
 from jax_baracuda._primitive.fusion.walk import Axis
 
 # Takes the axes of a problem to the kernel that solves it, if the operation has one.
 Fitter = Callable[[Sequence[Axis]], Kernel | None]
+# Takes a serialised module and the start of our marks to the changed module, if it changed.
+Pass = Callable[[bytes, str], bytes | None]
 
 _permits: dict[str, tuple[Expression, Fitter]] = {}
 _lock = threading.Lock()
@@ -64,35 +68,41 @@ def _hook_into(platform: str) -> bool:
     try:
         from jax.extend import xla
 
-        xla.register_hlo_module_transformation(
-            functools.partial(_transform, platform),
-            name=MARK,
-            stage=xla.PipelineStage.POST_SCHEDULER,
-            # JAX 0.10 knows a GPU by its client's platform, which is "gpu".
-            platforms=client.platform if jax.__version_info__ < (0, 11) else platform,
-        )
+        passes: dict[Any, Pass] = {xla.PipelineStage.POST_SCHEDULER: _swap}
+        if platform == "cuda":  # There this stage comes before XLA fuses.
+            passes[xla.PipelineStage.PRE_SCHEDULER] = open_products_to_casts
+        for stage, edit in passes.items():
+            xla.register_hlo_module_transformation(
+                functools.partial(_transform, edit, _prefix(platform)),
+                name=f"{MARK}_{stage.name.lower()}",
+                stage=stage,
+                # JAX 0.10 knows a GPU by its client's platform, which is "gpu".
+                platforms=client.platform if jax.__version_info__ < (0, 11) else platform,
+            )
     except Exception as error:
         _warn_once("could not hook into XLA's compiler", error)
         return False
     return True
 
 
-def _transform(platform: str, module: bytes) -> bytes | None:
-    prefix = _prefix(platform)
+def _transform(edit: Pass, prefix: str, module: bytes) -> bytes | None:
     if prefix.encode() not in module:
         return None
+    try:
+        return edit(module, prefix)
+    except Exception as error:
+        _warn_once("could not put its kernels into a compiled program", error)
+        return None
 
+
+def _swap(module: bytes, prefix: str) -> bytes | None:
     def find(mark: str, computed: Expression, axes: Sequence[Axis]) -> Kernel | None:
         if not mark.startswith(prefix) or mark not in _permits:
             return None
         permitted, fit = _permits[mark]
         return fit(axes) if computed == permitted else None
 
-    try:
-        return swap_kernels_in(module, find)
-    except Exception as error:
-        _warn_once("could not put its kernels into a compiled program", error)
-        return None
+    return swap_kernels_in(module, find)
 
 
 def _warn_once(what: str, error: Exception) -> None:

@@ -2,8 +2,6 @@
 
 from collections.abc import Container, Iterator, Mapping
 
-import jax
-
 from jax_baracuda._primitive.fusion import hlo
 from jax_baracuda._primitive.fusion.chains import Editor, Finder
 from jax_baracuda._primitive.fusion.hlo import Message
@@ -18,9 +16,7 @@ _BYTES_WORTH_THE_LAUNCHES = 2**14
 def swap_kernels_in(serialized: bytes, find: Finder) -> bytes | None:
     """Takes an `HloModuleProto` to the changed one, or to None if nothing was swapped."""
     module = hlo.Module.FromString(serialized)
-    donates = bool(module.input_output_alias or module.buffer_donor)
-    # JAX 0.10 forgets the donations of a module that was changed, which could double its memory.
-    if donates and jax.__version_info__ < (0, 11):
+    if not hlo.may_be_changed(module):
         return None
     computations = {each.id: each for each in module.computations}
     entry = module.entry_computation_id
@@ -35,7 +31,7 @@ def swap_kernels_in(serialized: bytes, find: Finder) -> bytes | None:
             scheduled,
             computations,
             find,
-            shares_buffers=donates or ident != entry,
+            shares_buffers=hlo.donates(module) or ident != entry,
             least_bytes=_BYTES_WORTH_THE_LAUNCHES if ident in in_functions else 0,
         ).swap_all()
     }
