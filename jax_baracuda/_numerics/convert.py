@@ -41,7 +41,7 @@ def convert(x: Array, dtype: np.dtype, saturate: bool, machine: Machine = Machin
         flushes = dtypes.widening_flushes(source, dtype) and not machine.is_gpu
         result = _widen_with_subnormals(_astype(x, _F32)) if flushes else _astype(x, dtype)
     elif machine.is_gpu and dtype.itemsize == (4 if source == _F64 else 2):
-        guard = _guard if source == _F64 else _vanishing_guard
+        guard = _vanishing_guard if dtype == jnp.bfloat16 and source != _F64 else _guard
         result = _astype(x, dtype) if saturate else guard(_astype(x, dtype))
     elif source == _F64:
         return _round_bits(x, dtype, saturate)
@@ -105,10 +105,10 @@ def _vanishing_guard(narrowed: Array) -> Array:
     """The identity, which XLA's GPU compiler removes after the last pass that drops narrowings.
 
     What is fused and compiled is then `astype`. A guard that stayed would be drawn into matrix
-    products, and make each of them another kernel to compile.
+    products, and make each of them another kernel to compile. It suits bfloat16 alone: where XLA
+    folds a constant, it would flush the subnormals of float16.
     """
-    info = jnp.finfo(narrowed.dtype)
-    return lax.reduce_precision(narrowed, info.nexp, info.nmant)
+    return lax.reduce_precision(narrowed, 8, 7)
 
 
 def _with_one_nan(narrowed: Array) -> Array:

@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import exact_cast
@@ -9,6 +10,8 @@ from programs import Cases, if_native, pull_back, run
 from samples import FLOATS, NUMBERS, assert_same, random_bits
 
 import jax_baracuda as jb
+from jax_baracuda._numerics.convert import convert
+from jax_baracuda._numerics.machine import Machine
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -47,6 +50,34 @@ def test_default_is_exact_when_xla_fuses_it_with_a_widening(source):
         # The CPU's own arithmetic takes subnormals for zero.
         normal = ~(abs(expected) < 2.0**-126)
         assert_same(np.asarray(minus)[normal], -expected[normal], dtype, any_nan=True)
+
+
+def check_constants(convert, source, targets):
+    """The array is small, because JAX 0.12 makes an argument of a large constant."""
+    values = [np.nan, np.inf, 0]
+    for info in map(jnp.finfo, FLOATS[:5]):
+        step, eps, largest = map(float, (info.smallest_subnormal, info.eps, info.max))
+        values += [step / 2, step, step * 1.5, 1 + eps / 2, 1 + eps * 1.5, largest, largest * 1.1]
+    x = exact_cast.cast(np.outer(values, [1, -1]), source)
+    pairs = list(itertools.product(targets, (False, True)))
+    with jax.enable_x64(True):
+        results = jax.jit(lambda: [convert(jnp.asarray(x), *pair) for pair in pairs])()
+    for pair, result in zip(pairs, results, strict=True):
+        assert_same(result, exact_cast.cast(x, *pair), pair, any_nan=True)
+
+
+@pytest.mark.parametrize("source", FLOATS, ids=str)
+def test_constant_is_exact(source):
+    """XLA works these out while compiling, with other code than the device runs."""
+    check_constants(lambda x, to, saturate: jb.cast(x, to, saturate=saturate), source, NUMBERS)
+
+
+@pytest.mark.parametrize("machine", [Machine.AMPERE, Machine.HOPPER])
+@pytest.mark.parametrize("source", FLOATS, ids=str)
+def test_narrowed_constant_is_exact_in_the_forms_for_a_gpu(on_cpu, source, machine):
+    """That code is the same for every platform, so this needs no GPU."""
+    targets = [each for each in FLOATS if each.itemsize <= source.itemsize]
+    check_constants(functools.partial(convert, machine=machine), source, targets)
 
 
 def test_any_shape(implementation):

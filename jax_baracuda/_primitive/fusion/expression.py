@@ -89,17 +89,11 @@ def apply(opcode: str, dtype: np.dtype, *operands: Expression) -> Expression:
         negated = _before_widening(operands[1])
         if negated.opcode == "negate":
             return apply("convert", dtype, *negated.operands)
-    if dtype in dtypes.FLOATS and opcode == idle_rounding(dtype):
+    if dtype == jnp.bfloat16 and opcode == "reduce-precision 8 7":  # Its other guard.
         return operands[0]
     if opcode in _COMMUTATIVE:
         operands = tuple(sorted(operands, key=lambda each: each.digest))
     return _node(opcode, dtype, *operands)
-
-
-def idle_rounding(dtype: np.dtype) -> str:
-    """The opcode that rounds a float to its own precision: the other guard of `convert`."""
-    info = jnp.finfo(dtype)
-    return f"reduce-precision {info.nexp} {info.nmant}"
 
 
 def _before_widening(expression: Expression) -> Expression:

@@ -1,4 +1,4 @@
-"""Lets a narrowing cast join a matrix product on a GPU, where `astype` would.
+"""Lets a cast to bfloat16 join a matrix product on a GPU, where `astype` would.
 
 XLA draws an `astype` into the product that it follows, and into the one that it feeds if it reads
 an argument that nothing else does, which halves the traffic of a product with few rows. `cast`'s
@@ -14,11 +14,11 @@ from collections.abc import Iterator
 import jax.numpy as jnp
 import numpy as np
 
-from jax_baracuda._primitive.fusion import expression, hlo
+from jax_baracuda._primitive.fusion import hlo
 from jax_baracuda._primitive.fusion.chains import MARK
 from jax_baracuda._primitive.fusion.hlo import Message
 
-_NARROW = {hlo.ELEMENT_TYPES[np.dtype(each)] for each in (jnp.bfloat16, jnp.float16)}
+_BF16 = np.dtype(jnp.bfloat16)
 
 
 def open_products_to_casts(serialized: bytes, prefix: str) -> bytes | None:
@@ -47,10 +47,9 @@ def _open_products(computation: Message, prefix: str) -> bool:
 def _is_guard(each: Message, prefix: str) -> bool:
     return (
         each.opcode == "reduce-precision"
-        and each.shape.element_type in _NARROW
+        and each.shape.element_type == hlo.ELEMENT_TYPES[_BF16]
         and (hlo.attribute(each, MARK) or "").startswith(prefix)
-        and f"{each.opcode} {each.exponent_bits} {each.mantissa_bits}"
-        == expression.idle_rounding(hlo.DTYPES[each.shape.element_type])
+        and (each.exponent_bits, each.mantissa_bits) == (8, 7)
     )
 
 
@@ -104,9 +103,8 @@ def _fusible(guard: Message, new_ids: Iterator[int]) -> list[Message]:
             **{"id": next(new_ids)} | like_guard | fields,
         )
 
-    dtype = hlo.DTYPES[guard.shape.element_type]
-    scalar = hlo.row_major(dtype, [])
-    literal = {"shape": scalar, dtype.name: np.array(-0.0, dtype).tobytes()}
+    scalar = hlo.row_major(_BF16, [])
+    literal = {"shape": scalar, "bfloat16": np.array(-0.0, _BF16).tobytes()}
     zero = part("constant", shape=scalar, literal=literal)
     zeros, negated = part("broadcast", zero.id), part("negate", *guard.operand_ids)
     return [zero, zeros, negated, part("subtract", zeros.id, negated.id, id=guard.id)]
