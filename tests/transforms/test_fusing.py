@@ -215,6 +215,28 @@ def test_rounding_survives_between_two_reductions():
     assert_trees_same(results, [np.full(1024, 260 * 1024, np.float32)] * 2)
 
 
+@pytest.mark.parametrize("platform", ["cpu"])
+@pytest.mark.parametrize("in_a_loop", [False, True])
+@pytest.mark.parametrize("source", [np.int32, np.int64, np.uint64, np.float64, np.float32])
+def test_cast_that_ends_a_fusion_rounds_exactly_with_no_guard(source, in_a_loop):
+    """Rounding this integer to float32 makes it a tie, so merging the two roundings would show."""
+    x = np.full(64, 2**24 + 2**16 + 1, source)
+    if source == np.float32:
+        x = exact_cast.boundary_values(x.dtype)
+
+    def program(x):
+        return jb.cast(lax.rev(x, [0]).astype(np.float32), jnp.bfloat16).reshape(1, -1)
+
+    def looped(x):
+        return lax.map(program, jnp.stack([x, x]))[1]
+
+    with jax.enable_x64(True):
+        compiled = jax.jit(looped if in_a_loop else program).lower(x).compile()
+        result = compiled(x)[0]
+    assert_same(result, exact_cast.cast(x[::-1].astype(np.float32), jnp.bfloat16), any_nan=True)
+    assert in_a_loop or " reduce-precision(" not in compiled.as_text()
+
+
 def test_normalising_a_loops_state_does_not_write_what_it_still_reads():
     def step(_, x):
         wide = jb.cast(x, np.float32)

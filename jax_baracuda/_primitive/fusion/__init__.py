@@ -6,4 +6,5 @@ XLA moves and merges marks, so a mark only permits: `reader` works out what a ch
 `walk` over one array and an `expression` of each element, and that has to be the kernel's function.
 
 `products` and `library_fusion` take a cast to bfloat16 into fusions that its form stays out of.
+`rounding` drops a part of that form once it has done its job.
 """

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator, Mapping
 
-from jax_baracuda._primitive.fusion import hlo
+from jax_baracuda._primitive.fusion import hlo, rounding
 from jax_baracuda._primitive.fusion.chains import Editor, Finder
 from jax_baracuda._primitive.fusion.hlo import Message
 
@@ -14,7 +14,7 @@ _BYTES_WORTH_THE_LAUNCHES = 2**14
 
 
 def swap_kernels_in(serialized: bytes, find: Finder) -> bytes | None:
-    """Takes an `HloModuleProto` to the changed one, or to None if nothing was swapped."""
+    """Takes an `HloModuleProto` to the changed one, or to None if it needs no change."""
     module = hlo.Module.FromString(serialized)
     if not hlo.may_be_changed(module):
         return None
@@ -35,6 +35,9 @@ def swap_kernels_in(serialized: bytes, find: Finder) -> bytes | None:
             least_bytes=_BYTES_WORTH_THE_LAUNCHES if ident in in_functions else 0,
         ).swap_all()
     }
+    # Only the computations of fusions have no schedule.
+    fused = computations.keys() - {each.computation_id for each in module.schedule.sequences}
+    changed |= {ident for ident in fused if rounding.round_once(computations[ident])}
     if not changed:
         return None
     for call, inside in _functions(launching, computations):
