@@ -154,3 +154,11 @@ def test_many_rows_of_a_few_segments(kernels):
         features = kernels.pick([(), (), (), (2,), (3,)])
         check_repeats(kernels, kernels.pick(WHOLE_BYTES[:17]), rows, counts, size, features)
         check_sums(kernels, kernels.pick(SUMMANDS), rows, counts, size, features)
+
+
+@pytest.mark.parametrize("segments", [511, 512, 513, 1025])
+def test_rows_around_the_number_of_counts_that_the_cpu_reads_at_once(kernels, segments):
+    for shape in [(segments,), (7, segments)]:
+        counts = kernels.rng.integers(0, 5, shape, np.int32)
+        for size, features in [(segments, ()), (3 * segments, ()), (segments, (3,))]:
+            check_sums(kernels, np.dtype(np.float32), 7, counts, size, features)

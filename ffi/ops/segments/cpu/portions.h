@@ -52,6 +52,31 @@ class SegmentReader {
     }
   }
 
+  // Calls `visit(begin, count)` for all of the portion's segments in order, with the slots numbered
+  // through the whole array. It is one loop, so a new row costs no more than a new segment.
+  template <class Visit>
+  JB_INLINE void for_all(Visit&& visit) {
+    const int64_t size = partition_.size, start = portion_.chunk.start;
+    const int segments = portion_.segments, last_segment = portion_.first_segment + segments;
+    int64_t row = portion_.row, begin = row * size + start, row_end = (row + 1) * size;
+    for (int left = segments; left > 0 && row < portion_.row + portion_.rows;) {
+      // Rows that share their counts read them once.
+      const int64_t place = partition_.first_count(row) + last_segment - left;
+      if (place != begin_ || place == end_) read_from(place);
+      for (const uint32_t count : std::span(counts_, end_ - begin_)) {
+        const int64_t end = least(begin + count, row_end);
+        visit(begin, static_cast<int>(end - begin));
+        begin = end;
+        if (--left == 0) {
+          left = segments;
+          begin = row_end + start;
+          row_end += size;
+          ++row;
+        }
+      }
+    }
+  }
+
  private:
   static constexpr int kAtOnce = 512;
 

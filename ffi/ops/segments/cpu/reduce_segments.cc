@@ -63,20 +63,17 @@ template <class R, class T = typename R::Term>
 void reduce_elements(const ReduceSegmentsPlan& plan, const Threads& threads) {
   for_each_portion(plan, bytes_moved(plan), threads, [&plan](const Portion& portion, uint32_t) {
     const Partition& partition = plan.partition;
-    SegmentReader segments(partition, portion);
-    for (int64_t row = portion.row; row < portion.row + portion.rows; ++row) {
-      const T* source = reinterpret_cast<const T*>(plan.source) + row * partition.size;
-      T* result = reinterpret_cast<T*>(plan.result) + row * partition.segments;
-      const int last_end = least((partition.rows - row) * partition.size - kStep, kMaxInt32);
-      segments.for_each(row, [&](int segment, int begin, int end) {
-        if (end - begin < kLongSegment && end <= last_end) [[likely]] {
-          result[segment] = R::finish(reduce_short<R>(source + begin, end - begin));
-        } else {
-          result[segment] = R::finish(reduce_other<R>(source + begin, end - begin));
-        }
-        return true;
-      });
-    }
+    const T* source = reinterpret_cast<const T*>(plan.source);
+    T* result = reinterpret_cast<T*>(plan.result) + portion.row * partition.segments +
+                portion.first_segment;
+    const int64_t last_end = partition.rows * partition.size - kStep;
+    SegmentReader(partition, portion).for_all([&](int64_t begin, int count) {
+      if (count < kLongSegment && begin + count <= last_end) [[likely]] {
+        *result++ = R::finish(reduce_short<R>(source + begin, count));
+      } else {
+        *result++ = R::finish(reduce_other<R>(source + begin, count));
+      }
+    });
   });
 }
 
@@ -88,24 +85,21 @@ void reduce_slices(const ReduceSegmentsPlan& plan, const Threads& threads) {
         const int64_t stride = plan.features, skipped = int64_t{part} * plan.lanes;
         const int features = static_cast<int>(least<int64_t>(plan.lanes, stride - skipped));
         alignas(64) typename R::State states[kCpuPartFeatures];
-        SegmentReader segments(partition, portion);
-        for (int64_t row = portion.row; row < portion.row + portion.rows; ++row) {
-          const T* source = reinterpret_cast<const T*>(plan.source) + row * partition.size * stride;
-          T* result =
-              reinterpret_cast<T*>(plan.result) + row * partition.segments * stride + skipped;
-          segments.for_each(row, [&](int segment, int begin, int end) {
-            std::fill_n(states, features, R::identity());
-            if (features == stride) {
-              combine_slices_into<R>(states, source + begin * stride, features, end - begin);
-            } else {
-              for (int slot = begin; slot < end; ++slot) {
-                combine_into<R>(states, source + slot * stride + skipped, features);
-              }
+        const T* source = reinterpret_cast<const T*>(plan.source) + skipped;
+        T* result = reinterpret_cast<T*>(plan.result) + skipped +
+                    (portion.row * partition.segments + portion.first_segment) * stride;
+        SegmentReader(partition, portion).for_all([&](int64_t begin, int count) {
+          std::fill_n(states, features, R::identity());
+          if (features == stride) {
+            combine_slices_into<R>(states, source + begin * stride, features, count);
+          } else {
+            for (int64_t slot = begin; slot < begin + count; ++slot) {
+              combine_into<R>(states, source + slot * stride, features);
             }
-            finish_into<R>(result + segment * stride, states, features);
-            return true;
-          });
-        }
+          }
+          finish_into<R>(result, states, features);
+          result += stride;
+        });
       });
 }
 
