@@ -87,7 +87,7 @@ def explain(fn: Callable[..., Any], *args: Any, platform: str | None = None) -> 
 
 
 def _default_platform() -> str:
-    default = jax.config.jax_default_device  # type: ignore[attr-defined]
+    default = jax.config.jax_default_device  # type: ignore[attr-defined, unused-ignore]
     backend = (
         default if hasattr(default, "client") else jax.local_devices(backend=default)[0]
     ).client
