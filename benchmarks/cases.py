@@ -107,6 +107,13 @@ class Case(abc.ABC):
         """The first arguments of `call`."""
         return (random_data.values(self.shape, self.dtype),)
 
+    def derived_inputs(self, *_host_inputs: Array) -> tuple[Array, ...]:
+        """Arguments after those, which the peers get for free."""
+        return ()
+
+    def inputs(self, *host_inputs: Array) -> tuple[Array, ...]:
+        return (*self.device_inputs(), *host_inputs, *self.derived_inputs(*host_inputs))
+
     @abc.abstractmethod
     def call(self, implementation: Implementation, *inputs: Array) -> Any:
         """Solves the problem with the library's public function."""

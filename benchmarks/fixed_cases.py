@@ -13,6 +13,7 @@ from benchmarks.cases import (
     Unique,
     UniqueConsecutive,
 )
+from benchmarks.segment_cases import SegmentIndex, SegmentReduce, SegmentScan, SegmentSoftmax
 
 _FLIPS = [
     Flip("f32", (8192, 8192), (1,)),
@@ -80,6 +81,27 @@ _DECODINGS = [
     RepeatInterleave("f32", (16, 65536), 8, "padded"),
 ]
 
+_SEGMENTS = [
+    SegmentReduce("f32", (1, 2**26), 8, "sum"),
+    SegmentReduce("f32", (1, 2**26), 1024, "max"),
+    SegmentReduce("f32", (1, 2**26), 2**22, "sum"),
+    SegmentReduce("f32", (16, 2**22), 8, "max", skewed=True),
+    SegmentReduce("f32", (1, 2**24, 3), 30, "mean"),
+    SegmentReduce("f32", (1, 2**23, 8), 16, "max"),
+    SegmentReduce("bf16", (1, 2**20, 128), 12, "sum"),
+    SegmentReduce("f32", (1, 2**17, 512), 256, "mean"),
+    SegmentReduce("f32", (1024, 65536), 50, "argmax"),
+    SegmentReduce("f32", (1, 2**23, 8), 16, "logsumexp"),
+    SegmentSoftmax("f32", (1, 2**22, 8), 16),
+    SegmentSoftmax("f32", (1, 2**25), 100),
+    SegmentSoftmax("bf16", (1, 2**20, 64), 256),
+    SegmentSoftmax("f32", (16, 2**21), 8, skewed=True),
+    SegmentScan("f32", (1, 2**25), 100, "sum"),
+    SegmentScan("i32", (4096, 8192), 300, "sum"),
+    SegmentScan("f32", (1, 2**19, 64), 50, "sum"),
+    SegmentScan("f32", (16, 2**21), 8, "max", skewed=True),
+]
+
 TABLES: list[Case] = [
     *_FLIPS,
     *_REPEATS,
@@ -95,6 +117,17 @@ TABLES: list[Case] = [
     Unique("i32", (1, 16777216), 1048576),
     Unique("i32", (4096, 4096), 1000),
     Unique("i32", (65536, 128), 50),
+    *_SEGMENTS,
+    SegmentIndex("i32", (4096, 8192), 300),
+    SegmentIndex("i32", (1, 2**25), 10),
+]
+
+# The value and the gradient together.
+GRADIENTS: list[Case] = [
+    dataclasses.replace(case, gradient=True)
+    for case in _SEGMENTS
+    if case.element != "i32" and getattr(case, "reduction", "") != "argmax"
+    if not (isinstance(case, SegmentScan) and case.reduction != "sum")
 ]
 
 # Each option, beside the plain call.
@@ -105,6 +138,7 @@ OPTIONS: list[tuple[Case, Case]] = [
         for case in _ENCODINGS
         for option in ("where", "return_index", "return_inverse")
     ),
+    *((dataclasses.replace(case, starts=True), case) for case in _SEGMENTS),
 ]
 
 # Each is also run with ten times the input. They are too large for a cache to favour them.
@@ -117,6 +151,10 @@ SCALING: list[Case] = [
     RepeatInterleave("f32", (1, 4194304), 8),
     RepeatInterleaveGrad("f32", (1, 4194304), 8),
     Unique("i32", (262144, 128), 50),
+    SegmentReduce("f32", (1, 2**25), 8, "max"),
+    SegmentSoftmax("f32", (1, 2**25), 100),
+    SegmentScan("f32", (1, 2**25), 100, "sum"),
+    SegmentIndex("i32", (1, 2**25), 10),
 ]
 
 
@@ -132,6 +170,10 @@ def _with_rows_of(length: int) -> list[Case]:
         RepeatInterleave("f32", shape, 2),
         RepeatInterleaveGrad("f32", shape, 2),
         Unique("i32", shape, length),
+        SegmentReduce("f32", shape, 2, "max"),
+        SegmentSoftmax("f32", shape, 2),
+        SegmentScan("f32", shape, 2, "sum"),
+        SegmentIndex("i32", shape, 2),
     ]
 
 
@@ -149,4 +191,8 @@ SMALL: list[Case] = [
     RepeatInterleave("f32", (1, 1000), 2),
     RepeatInterleaveGrad("f32", (1, 1000), 2),
     Unique("i32", (1, 1000), 100),
+    SegmentReduce("f32", (1, 1000), 8, "max"),
+    SegmentSoftmax("f32", (1, 1000), 8),
+    SegmentScan("f32", (1, 1000), 8, "sum"),
+    SegmentIndex("i32", (1, 1000), 8),
 ]

@@ -51,6 +51,11 @@ def summands(shape: Shape, dtype: np.dtype) -> Array:
     return (((_mix(_positions(shape), 0) % 255).astype(np.float32) - 127) / 16).astype(dtype)
 
 
+def factors(shape: Shape, dtype: np.dtype) -> Array:
+    """1 and -1, whose products stay in range however many there are."""
+    return (1 - 2 * (_mix(_positions(shape), 0) >> 31).astype(np.int32)).astype(dtype)
+
+
 def choices(shape: Shape, dtype: np.dtype, distinct: int) -> Array:
     """Draws each element from `distinct` values."""
     return _values_of(_mix(_positions(shape), 2) % distinct, dtype)

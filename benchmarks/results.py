@@ -15,11 +15,16 @@ OPS = {
     "repeat_interleave": "input, mean count",
     "repeat_interleave_grad": "input, mean count",
     "unique": "input, distinct values",
+    "segment_reduce": "input, op, mean length",
+    "segment_softmax": "input, mean length",
+    "segment_scan": "input, op, mean length",
+    "segment_index": "results, mean length",
 }
+SEGMENT_OPS = tuple(op for op in OPS if op.startswith("segment_"))
 # What stands for the operation in the record of a whole program.
 PROGRAM = "program"
-SECTIONS = ("programs", "tables", "sweep", "options", "scaling", "short", "small", "compiling")
-PEERS = ("XLA", "PyTorch", "CUB")
+SECTIONS = ("programs", "tables", "sweep", "gradients", "options", "scaling", "short", "small", "compiling")
+PEERS = ("XLA", "PyTorch", "CUB", "NumPy")
 # The contenders for compile time: no call of the library in the process, none in the program, many.
 WITHOUT, UNUSED, USED = "without the library", "library unused", "library used"
 PLAIN_JAX, XLA_FORMS = "plain JAX", 'implementation="xla"'

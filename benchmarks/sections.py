@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from benchmarks import compile_time, fixed_cases, sweep, whole_programs
 from benchmarks.cases import Case
+from benchmarks.results import PEERS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,10 +32,11 @@ def _all_entries(section: str, seed: int, cuts: int) -> Iterator[Entry]:
         case "programs":
             yield from (Entry(section, cut(case), ("XLA",)) for case in whole_programs.PROGRAMS)
         case "tables":
-            peers = ("XLA", "PyTorch", "CUB")
-            yield from (Entry(section, cut(case), peers) for case in fixed_cases.TABLES)
+            yield from (Entry(section, cut(case), PEERS) for case in fixed_cases.TABLES)
         case "sweep":
             yield from (Entry(section, cut(case), ("XLA",)) for case in sweep.draw(seed))
+        case "gradients":
+            yield from (Entry(section, cut(case), ("XLA",)) for case in fixed_cases.GRADIENTS)
         case "options":
             for case, plain in fixed_cases.OPTIONS:
                 yield Entry(section, cut(case), base=cut(plain))

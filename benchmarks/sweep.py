@@ -1,12 +1,13 @@
 """Seeded random problems, to find the shapes that the fixed cases miss."""
 
+import dataclasses
 import itertools
 import math
 import random
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks import cases
+from benchmarks import cases, segment_cases
 from benchmarks.cases import Case, Shape
 
 BYTES_MOVED = 400e6
@@ -58,11 +59,16 @@ def _draw_encoding(rng: random.Random) -> Case:
     return cases.UniqueConsecutive(element, (rows, length), size, mean_run)
 
 
-def _draw_decoding(kind: type[cases.RepeatInterleave], rng: random.Random) -> Case | None:
+def _draw_row(rng: random.Random) -> tuple[str, int, int, Shape, bool]:
+    """The dtype, the segments and their mean length, the features, and whether one is long."""
     element = rng.choice(("bf16", "f32"))
     slices, mean_count = round(_log_uniform(rng, 8, 2**14)), round(_log_uniform(rng, 1, 64))
     features = () if rng.random() < 1 / 2 else (round(_log_uniform(rng, 2, 512)),)
-    skewed = rng.random() < 1 / 3
+    return element, slices, mean_count, features, rng.random() < 1 / 3
+
+
+def _draw_decoding(kind: type[cases.RepeatInterleave], rng: random.Random) -> Case | None:
+    element, slices, mean_count, features, skewed = _draw_row(rng)
     slice_bytes = math.prod(features) * cases.DTYPES[element].itemsize
     # `size` is the largest of the rows' totals, so it grows, slowly, with their number.
     deviation, rows = math.sqrt(slices * mean_count * (mean_count + 1) / 3), 1.0
@@ -74,6 +80,16 @@ def _draw_decoding(kind: type[cases.RepeatInterleave], rng: random.Random) -> Ca
     return kind(element, (round(rows), slices, *features), mean_count, "skewed" if skewed else None)
 
 
+def _draw_segments(kind: type[segment_cases.Segmented], op: str | None, rng: random.Random) -> Case | None:
+    element, segments, mean_length, features, skewed = _draw_row(rng)
+    if kind is segment_cases.SegmentIndex:
+        element, features = "i32", ()
+    length = segments * mean_length * (10 if skewed else 1)
+    row = kind(element, (1, length, *features), mean_length, *[op] * bool(op), skewed=skewed)
+    rows = BYTES_MOVED / row.bytes_moved
+    return dataclasses.replace(row, shape=(round(rows), *row.shape[1:])) if rows >= 0.8 else None
+
+
 _MIX: list[tuple[Callable[[random.Random], Case | None], int]] = [
     (_draw_flip, 40),
     (partial(_draw_repeat, cases.Repeat, "u8"), 40),
@@ -82,11 +98,15 @@ _MIX: list[tuple[Callable[[random.Random], Case | None], int]] = [
     (_draw_encoding, 20),
     (partial(_draw_decoding, cases.RepeatInterleave), 20),
     (partial(_draw_decoding, cases.RepeatInterleaveGrad), 20),
+    *((partial(_draw_segments, segment_cases.SegmentReduce, op), 3) for op in segment_cases.REDUCTIONS),
+    (partial(_draw_segments, segment_cases.SegmentSoftmax, None), 12),
+    *((partial(_draw_segments, segment_cases.SegmentScan, op), 4) for op in segment_cases.SCANS),
+    (partial(_draw_segments, segment_cases.SegmentIndex, None), 8),
 ]
 
 
 def draw(seed: int) -> list[Case]:
-    """200 distinct problems. One that repeats nothing or cannot be made to fit is drawn again."""
+    """260 distinct problems. One that repeats nothing or cannot be made to fit is drawn again."""
     rng = random.Random(seed)
     problems: list[Case] = []
     for draw_one, count in _MIX:

@@ -1,11 +1,15 @@
 // A reducer says how terms combine, so that one kernel serves any reduction. It has:
 //
-//   Term, State      the element type, and the type to which a term is widened, exactly
-//   identity()       the state of no terms
-//   combine(a, b)    an associative and commutative operation on states, or on the compiler's
-//                    vectors of them
-//   finish(state)    the result, rounded once to a `Term`
-//   empty()          `finish(identity())` as a constant. As a term it changes no state.
+//   Term, State, Result    the types of an element, of what stands for several, and of the answer
+//   identity()             the state of no terms
+//   lift(term, place)      the state of one term, which comes widened to its accumulator. It is
+//                          only ever combined into a state that began as the identity.
+//   combine(a, b)          an associative operation on states. If they are numbers, it also takes
+//                          the compiler's vectors of them.
+//   finish(state, count)   the result of that many terms, rounded once
+//
+// `lift` and `finish` may read the reducer's fields, so one compiled kernel serves, say, both the
+// minimum and the maximum of all dtypes of one width.
 
 #pragma once
 
@@ -45,14 +49,17 @@ struct SumOf {
   static_assert(!(std::is_integral_v<T> && std::is_signed_v<T>), "a sum has to wrap");
   using Term = T;
   using State = Accumulator<T>;
+  using Result = T;
 
   JB_INLINE static State identity() { return 0; }
+  JB_INLINE static State lift(State term, int /*place*/) { return term; }
   template <class States>
   JB_INLINE static States combine(States a, States b) {
     return a + b;
   }
-  JB_INLINE static Term finish(State state) { return from_accumulator<T>(state); }
-  JB_INLINE static Term empty() { return {}; }
+  JB_INLINE static Result finish(State state, int /*count*/ = 0) {
+    return from_accumulator<T>(state);
+  }
 };
 
 // Calls `visit` with the reducer that adds elements of a real `dtype`. A sum that wraps has the

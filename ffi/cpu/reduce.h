@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "base/reducers.h"
@@ -19,20 +20,22 @@ JB_INLINE void to_accumulators(const T* __restrict terms, Accumulator<T>* __rest
   }
 }
 
-// Combines each state with its term, which may itself be a state.
-template <class R, class T>
+// Combines each state with its term, which may itself be a state. `lift` makes one of it.
+template <class R, class T, class Lift = std::identity>
 JB_INLINE void combine_into(typename R::State* __restrict states, const T* __restrict terms,
-                            ptrdiff_t size) {
+                            ptrdiff_t size, Lift lift = {}) {
   if constexpr (WidenedInBulk<T>) {
     for (; size >= kWidenedTogether; size -= kWidenedTogether) {
       float widened[kWidenedTogether];
       widen_all(terms, widened, kWidenedTogether);
-      for (int i = 0; i < kWidenedTogether; ++i) states[i] = R::combine(states[i], widened[i]);
+      for (int i = 0; i < kWidenedTogether; ++i) states[i] = R::combine(states[i], lift(widened[i]));
       states += kWidenedTogether;
       terms += kWidenedTogether;
     }
   }
-  for (ptrdiff_t i = 0; i < size; ++i) states[i] = R::combine(states[i], to_accumulator(terms[i]));
+  for (ptrdiff_t i = 0; i < size; ++i) {
+    states[i] = R::combine(states[i], lift(to_accumulator(terms[i])));
+  }
 }
 
 // A core that reads this many places by turns gets nearly twice the bandwidth that one gives.
@@ -52,24 +55,6 @@ JB_INLINE void combine_streams_into(typename R::State* states,
   for (const auto stream : streams) {
     combine_into<R>(states + done, stream.data() + done, stream.size() - done);
   }
-}
-
-// Combines `count` consecutive slices of `size` terms into `states`. Narrow slices are first taken
-// many at a time, which fills the vectors and keeps the rounding errors of a long sum small.
-template <class R>
-JB_INLINE void combine_slices_into(typename R::State* states, const typename R::Term* slices,
-                                   int size, int64_t count) {
-  constexpr int kLanes = 64;
-  const int at_once = kLanes / size;
-  if (at_once > 1 && count >= 2 * at_once) {
-    typename R::State lanes[kLanes];
-    std::fill_n(lanes, kLanes, R::identity());
-    for (; count >= at_once; count -= at_once, slices += at_once * size) {
-      combine_into<R>(lanes, slices, at_once * size);
-    }
-    for (int i = 0; i < at_once; ++i) combine_into<R>(states, lanes + i * size, size);
-  }
-  for (; count > 0; --count, slices += size) combine_into<R>(states, slices, size);
 }
 
 template <class R>

@@ -78,6 +78,14 @@ JB_DEVICE State reduce_column(const State* next, int64_t stride, int count) {
   return total;
 }
 
+template <class State>
+JB_DEVICE State shuffle_xor(const State& state, int lane_mask) {
+  auto words = bit_cast<Pack<uint32_t, sizeof(State) / 4>>(state);
+  JB_UNROLL
+  for (uint32_t& word : words.item) word = __shfl_xor_sync(kAllLanes, word, lane_mask);
+  return bit_cast<State>(words);
+}
+
 // A block seen as a grid. Its columns, the *lanes*, make different results, and the threads of one
 // lane, its *levels*, each take a part of the terms. CUB's reductions do not fit: they combine
 // neighbouring threads, in groups whose size is known when compiling.
@@ -119,7 +127,7 @@ struct Lanes {
     for (int distance = count(); distance < kWarpSize; distance *= 2) {
       JB_UNROLL
       for (State& own : states.item)
-        own = R::combine(own, __shfl_xor_sync(kAllLanes, own, distance));
+        own = R::combine(own, shuffle_xor(own, distance));
     }
     JB_UNROLL
     for (int i = 0; i < kSize; ++i) shared[i][thread_index()] = states[i];

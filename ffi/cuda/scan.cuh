@@ -28,11 +28,4 @@ struct Add {
   JB_DEVICE uint32_t operator()(uint32_t a, uint32_t b) const { return a + b; }
 };
 
-// For numbers below 2^31.
-struct AddUpTo {
-  uint32_t limit;
-
-  JB_DEVICE uint32_t operator()(uint32_t a, uint32_t b) const { return least(a + b, limit); }
-};
-
 }  // namespace baracuda::cuda

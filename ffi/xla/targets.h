@@ -7,8 +7,11 @@
 
 #include "ops/cast/cast.h"
 #include "ops/encode/encode.h"
+#include "ops/segments/index_segments.h"
 #include "ops/segments/reduce_segments.h"
 #include "ops/segments/repeat_interleave.h"
+#include "ops/segments/scan_segments.h"
+#include "ops/segments/softmax_segments.h"
 #include "ops/sort/sort.h"
 #include "ops/tiles/rearrange.h"
 #include "ops/tiles/sum_copies.h"
@@ -34,6 +37,12 @@ inline constexpr std::tuple kTargets = {
                                  plan_repeat_interleave},
     Target<ReduceSegmentsPlan>{"jax_baracuda_repeat_interleave_grad_v1", "repeat_interleave_grad",
                                plan_sum_segments},
+    Target<ReduceSegmentsPlan>{"jax_baracuda_segment_reduce_v1", "segment_reduce", plan_segment_reduce},
+    Target<SoftmaxSegmentsPlan>{"jax_baracuda_segment_softmax_v1", "segment_softmax", plan_segment_softmax},
+    Target<SoftmaxSegmentsPlan>{"jax_baracuda_segment_softmax_grad_v1", "segment_softmax_grad", plan_softmax_gradient},
+    Target<ScanSegmentsPlan>{"jax_baracuda_segment_scan_v1", "segment_scan", plan_segment_scan},
+    Target<ScanSegmentsPlan>{"jax_baracuda_segment_scan_grad_v1", "segment_scan_grad", plan_recurrence},
+    Target<IndexSegmentsPlan>{"jax_baracuda_segment_index_v1", "segment_index", plan_segment_index},
 };
 
 // The one way from a plan to its kernel: for the handlers, the tests' direct calls and rehearsals.

@@ -2,17 +2,14 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jax_baracuda._arguments import extents
-from jax_baracuda._arguments.arrays import check_array, describe
+from jax_baracuda._arguments.integers import check_integers
 from jax_baracuda._arguments.static import MAX_LENGTH, axis_from_end, check_size
-from jax_baracuda._numerics import dtypes
 
 _NAME = "repeat_interleave"
 
@@ -31,15 +28,10 @@ def check_counts(
             return None, counts, total
     extent = extents.recall(counts, size)
     if extent is None:
-        counts = _as_array(counts)
+        counts = check_integers(_NAME, "counts", counts)
         if isinstance(counts, jax.core.Tracer):
             _check_shape(counts.shape, shape, axis)
-            if size is None:
-                raise ValueError(
-                    f"{_NAME}: `size` is required when `counts` is traced, because a result's "
-                    "shape must be static. Pass the longest length that a row can have."
-                )
-            return counts, None, size
+            return counts, None, refuse_missing_size(_NAME) if size is None else size
         extent = extents.measure(counts, with_total=size is None)
 
     segments = _check_shape(extent.shape, shape, axis)
@@ -52,10 +44,7 @@ def check_counts(
     if size is None:
         size = most * segments if least == most or extent.shape[-1] == 1 else extent.largest_total
         if isinstance(size, int) and size > MAX_LENGTH:
-            raise ValueError(
-                f"{_NAME}: `counts` add up to at least {size} in a row, and the limit is "
-                "2**31 - 1. Pass `size` to cut the rows, or split them."
-            )
+            refuse_total(_NAME, size)
     if least == most and size == most * segments and not _widens(extent.shape, shape):
         return None, most, size
     return counts, None, size
@@ -66,30 +55,18 @@ def _widens(counts: tuple[int, ...], shape: tuple[int, ...]) -> bool:
     return any(n == 1 and own != 1 for own, n in zip(counts[:-1], shape, strict=False))
 
 
-def _as_array(counts: Any) -> Any:
-    if isinstance(counts, (list, tuple, range)):
-        counts = _from_sequence(counts)
-    counts = check_array(_NAME, "counts", counts)
-    counts = counts if isinstance(counts, Array) else np.asarray(counts)
-    if counts.dtype not in dtypes.INTEGERS and not jnp.issubdtype(counts.dtype, jnp.integer):
-        raise TypeError(
-            f"{_NAME}: `counts` must hold integers, got {counts.dtype}. Convert it with "
-            "astype(jnp.int32)."
-        )
-    return counts
+def refuse_missing_size(function: str) -> NoReturn:
+    raise ValueError(
+        f"{function}: `size` is required when `counts` is traced, because a result's shape must "
+        "be static. Pass the longest length that a row can have."
+    )
 
 
-def _from_sequence(counts: Any) -> Any:
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(counts)):
-        return jnp.asarray(counts)
-    try:
-        array = np.asarray(counts)
-    except ValueError as error:
-        raise ValueError(
-            f"{_NAME}: `counts` must have rows of one length, got {describe(counts)}. Pad them "
-            "with zeros."
-        ) from error
-    return array if array.size else array.astype(np.int32)
+def refuse_total(function: str, total: int) -> NoReturn:
+    raise ValueError(
+        f"{function}: `counts` add up to at least {total} in a row, and the limit is 2**31 - 1. "
+        "Pass `size` to cut the rows, or split them."
+    )
 
 
 @functools.lru_cache(maxsize=1024)
@@ -120,12 +97,3 @@ def _check_shape(counts: tuple[int, ...], shape: tuple[int, ...], axis: int | No
                 )
             )
     return full[-1]
-
-
-def broadcast_counts(counts: Array, shape: tuple[int, ...]) -> Array:
-    """Gives the counts the shape `[*B, R]`, or `[R]` where all rows share them."""
-    if counts.dtype not in dtypes.INTEGERS:
-        counts = counts.astype(np.int8)
-    if all(length == 1 for length in counts.shape[:-1]) and counts.shape != shape:
-        return jnp.broadcast_to(counts.reshape(counts.shape[-1:]), shape[-1:])
-    return jnp.broadcast_to(counts, shape)

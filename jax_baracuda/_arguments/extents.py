@@ -44,7 +44,7 @@ def recall(counts: Any, size: int | None) -> Extent | None:
 
 
 def measure(counts: Array | np.ndarray, with_total: bool) -> Extent:
-    host = _to_host(counts)
+    host = to_host(counts)
     # On a small array `argmin` and `argmax` are several times faster than `min` and `max`.
     least, most = (host.item(host.argmin()), host.item(host.argmax())) if host.size else (0, 0)
     extent = Extent(host.shape, least, most, _largest_total(host, most) if with_total else None)
@@ -57,7 +57,7 @@ def measure(counts: Array | np.ndarray, with_total: bool) -> Extent:
     return extent
 
 
-def _to_host(counts: Array | np.ndarray) -> np.ndarray:
+def to_host(counts: Array | np.ndarray) -> np.ndarray:
     if isinstance(counts, np.ndarray):
         return counts
     if not counts.is_fully_addressable:
@@ -65,7 +65,7 @@ def _to_host(counts: Array | np.ndarray) -> np.ndarray:
 
         with jax.core.eval_context():
             return multihost_utils.process_allgather(counts, tiled=True)
-    with jax.transfer_guard_device_to_host("allow"):
+    with jax.transfer_guard_deviceto_host("allow"):
         return np.asarray(counts)
 
 

@@ -18,6 +18,9 @@ FLOATS = frozenset(
 NUMBERS = INTEGERS | FLOATS | {np.dtype(bool)}
 # What the kernels can add.
 SUMMANDS = INTEGERS | FLOATS | {np.dtype(np.complex64), np.dtype(np.complex128)}
+WIDER_FLOATS = frozenset(dtype for dtype in FLOATS if dtype.itemsize > 1)
+# What they can combine over a segment in other ways too.
+FOLDED = INTEGERS | WIDER_FLOATS | {np.dtype(bool)}
 
 
 def is_float(dtype: np.dtype) -> bool:
@@ -66,6 +69,11 @@ def widening_flushes(source: np.dtype, dtype: np.dtype) -> bool:
 def accumulator(dtype: np.dtype) -> np.dtype:
     """The dtype in which gradients of `dtype` are added."""
     return np.dtype(np.float32) if is_float(dtype) and dtype.itemsize < 4 else dtype
+
+
+def summand(dtype: np.dtype) -> np.dtype:
+    """The same for any dtype that XLA has to add or multiply. It has no arithmetic on int4."""
+    return accumulator(dtype) if is_inexact(dtype) or dtype in INTEGERS else np.dtype(np.int8)
 
 
 def unsigned(dtype: np.dtype) -> np.dtype:

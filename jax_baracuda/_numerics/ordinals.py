@@ -42,3 +42,23 @@ def from_ordinal(ordinal: Array, dtype: np.dtype) -> Array:
 
 def last_ordinal(dtype: np.dtype) -> np.integer:
     return dtype.type(np.iinfo(dtype).max)
+
+
+def to_strengths(x: Array, for_minimum: bool, equal_zeros: bool = False) -> Array:
+    """Integers of which the largest stands for the maximum of `x`, or its minimum. NaN wins."""
+    x = x.astype(np.float32) if dtypes.is_float(x.dtype) and x.dtype not in dtypes.FLOATS else x
+    (ordinal,), is_nan = to_ordinals(x)
+    if is_nan is not None and not equal_zeros:
+        ordinal -= ((lax.bitcast_convert_type(x, ordinal.dtype) < 0) & ~is_nan).astype(ordinal.dtype)
+    if not for_minimum:
+        return ordinal
+    return ~ordinal if is_nan is None else jnp.where(is_nan, ordinal, ~ordinal)
+
+
+def from_strengths(strengths: Array, dtype: np.dtype, for_minimum: bool) -> Array:
+    """Undoes `to_strengths` of unequal zeros, but for the payload of a NaN."""
+    ordinal = ~strengths if for_minimum else strengths
+    if not dtypes.is_float(dtype):
+        return ordinal.astype(dtype)
+    bits = jnp.where(ordinal < 0, ordinal ^ last_ordinal(ordinal.dtype), ordinal)
+    return lax.bitcast_convert_type(bits, dtype if dtype in dtypes.FLOATS else np.float32).astype(dtype)

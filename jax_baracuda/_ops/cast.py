@@ -65,6 +65,11 @@ def cast(
     )
 
 
+def converted(x: Array, dtype: np.dtype) -> Array:
+    """A cast within another operation or its derivative. It always fuses."""
+    return x if x.dtype == dtype else Cast("xla", dtype, saturate=False)(x)[0]
+
+
 def _not_a_dtype(dtype: object) -> TypeError:
     return TypeError(
         "cast: `dtype` must be a numeric or boolean dtype such as jnp.bfloat16, got "

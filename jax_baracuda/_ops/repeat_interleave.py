@@ -14,8 +14,9 @@ from jax.interpreters import ad
 from jax.typing import ArrayLike
 
 from jax_baracuda._arguments.arrays import check_array
-from jax_baracuda._arguments.counts import broadcast_counts, check_counts
+from jax_baracuda._arguments.counts import check_counts
 from jax_baracuda._arguments.fill_value import Fill, check_fill
+from jax_baracuda._arguments.integers import broadcast_rows
 from jax_baracuda._arguments.static import (
     Implementation,
     axis_from_end,
@@ -24,13 +25,15 @@ from jax_baracuda._arguments.static import (
     check_row_length,
 )
 from jax_baracuda._numerics import dtypes
-from jax_baracuda._ops import rowwise
-from jax_baracuda._ops.cast import Cast, cast
-from jax_baracuda._ops.fill import fill_operand
+from jax_baracuda._numerics.convert import convert
+from jax_baracuda._ops import folds, rowwise
+from jax_baracuda._ops.cast import cast
+from jax_baracuda._ops.fill import fill_cotangent, fill_operand
+from jax_baracuda._ops.layout import Layout
 from jax_baracuda._ops.repeat import Repeat
-from jax_baracuda._ops.segments import OnSegments, segment_of_each_slot
-from jax_baracuda._ops.sum_segments import SumSegments
+from jax_baracuda._ops.segments import OnSegments
 from jax_baracuda._primitive import sharding
+from jax_baracuda._primitive.operation import Linear
 from jax_baracuda._primitive.rules import with_primitive
 
 _NAME = "repeat_interleave"
@@ -113,7 +116,7 @@ def _repeat_interleave(
         sharding.check_reductions(_NAME, [data, counts], RepeatInterleave.carries)
         rows = jnp.broadcast_shapes(data.shape[:along], counts.shape[:-1])
         operands = (
-            broadcast_counts(counts, (*rows, data.shape[along])),
+            broadcast_rows(counts, (*rows, data.shape[along])),
             fill_operand(fill, data.dtype),
         )
         op = RepeatInterleave(implementation, features, size)
@@ -140,9 +143,14 @@ def _shared_jvp(op: "RepeatInterleave", primals: tuple, tangents: tuple) -> tupl
     return result, cast(_repeat_shared.fun(op, x_dot, primals[1], fill_dot), result.dtype)
 
 
+def _table_bytes(counts: ShapedArray) -> int:
+    """For where each chunk of the counts starts in the expanded row."""
+    return 16 * (counts.size // 64)
+
+
 @with_primitive
 @dataclasses.dataclass(frozen=True)
-class RepeatInterleave(OnSegments):
+class RepeatInterleave(OnSegments, Linear):
     """Takes `x, counts, fill` to the expanded rows. It is linear in `x` and `fill` together."""
 
     name = _NAME
@@ -159,13 +167,13 @@ class RepeatInterleave(OnSegments):
         def repeat_row(x: Array, counts: Array, fill: Array) -> Array:
             if x.size == 0:
                 return jnp.broadcast_to(fill, (self.size, *x.shape[1:]))
-            owners = segment_of_each_slot(counts, self.size)
-            taken = jnp.take(x, owners, axis=0, mode="clip")
-            return jnp.where(rowwise.expand(owners < counts.size, x.ndim), taken, fill)
+            layout = Layout(self.size, counts)
+            return jnp.where(rowwise.expand(layout.ids < counts.size, x.ndim), layout.spread(x), fill)
 
-        return [
-            dtypes.move_bits(lambda x, fill: self.map_rows(repeat_row, x, counts, fill), x, fill)
-        ]
+        def repeat(x: Array, fill: Array) -> Array:
+            return rowwise.map_operands(self, repeat_row, x, counts, fill)
+
+        return [dtypes.move_bits(repeat, x, fill)]
 
     def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
         x, counts, fill = operands
@@ -173,15 +181,10 @@ class RepeatInterleave(OnSegments):
         if ad.is_undefined_primal(x):
             (x_bar,) = RepeatInterleaveGrad(self.implementation, self.features)(cotangent, counts)
         if ad.is_undefined_primal(fill):
-            axis = cotangent.ndim - self.features - 1
             # Repeating zeros with a fill of one marks the padding, with the right sharding.
             marker = RepeatInterleave("xla", 0, self.size)
             (padding,) = marker(jnp.zeros_like(counts, bool), counts, jnp.ones((), bool))
-            padding = lax.expand_dims(padding, range(axis + 1 - padding.ndim))
-            wide = sharding.summed(cotangent.astype(dtypes.accumulator(cotangent.dtype)))
-            terms = jnp.where(rowwise.expand(padding, wide.ndim), wide, 0)
-            total = terms.sum(tuple(range(fill.aval.ndim, wide.ndim)), dtype=wide.dtype)
-            (fill_bar,) = Cast("xla", cotangent.dtype, saturate=False)(total)
+            fill_bar = fill_cotangent(cotangent, self.per_slice(padding, cotangent), fill.aval.ndim)
         return [x_bar, None, fill_bar]
 
     def row_ndims(self) -> tuple[int, ...]:
@@ -194,15 +197,41 @@ class RepeatInterleave(OnSegments):
     def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
         return None if dtypes.has_whole_bytes(dtype) else dtype
 
+    def workspace_bytes(self, *rows: ShapedArray) -> int:
+        return _table_bytes(rows[1])
+
 
 @with_primitive
-class RepeatInterleaveGrad(SumSegments):
-    """The transpose of `RepeatInterleave` in `x`."""
+class RepeatInterleaveGrad(OnSegments, Linear):
+    """The transpose of `RepeatInterleave` in `x`: takes `expanded, counts` to each segment's sum."""
 
     name = "repeat_interleave_grad"
     target = "jax_baracuda_repeat_interleave_grad_v1"
+    shared = (1,)
+    carries = ("reduced", "unreduced")
+
+    def xla(self, *operands: Array) -> list[Array]:
+        def sum_row(x: Array, counts: Array) -> Array:
+            sums = folds.add(x.astype(dtypes.accumulator(x.dtype)), Layout(x.shape[0], counts))
+            return convert(sums, x.dtype, saturate=False)
+
+        return [rowwise.map_operands(self, sum_row, *operands)]
 
     def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
         x, counts = operands
-        op = RepeatInterleave(self.implementation, self.features, x.aval.shape[-1 - self.features])
+        op = RepeatInterleave(self.implementation, self.features, self.slots(x.aval))
         return [op(cotangent, counts, jnp.zeros((), cotangent.dtype))[0], None]
+
+    def row_ndims(self) -> tuple[int, ...]:
+        return (1 + self.features, 1)
+
+    def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
+        x, counts = rows
+        return [ShapedArray((counts.size, *x.shape[1:]), x.dtype, x.weak_type)]
+
+    def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
+        return None if dtype in dtypes.SUMMANDS else dtype
+
+    def workspace_bytes(self, *rows: ShapedArray) -> int:
+        # And partial sums, under 2% of the operand, of the segments that several blocks share.
+        return _table_bytes(rows[1]) + 16 * (rows[0].size * rows[0].dtype.itemsize // 832)

@@ -1,4 +1,4 @@
-"""Row-wise building blocks of the run-length operations' plain JAX code."""
+"""Row-wise building blocks of the operations' plain JAX code."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jax_baracuda._numerics import dtypes
+from jax_baracuda._primitive.operation import Operation
 
 
 def map_rows(function: Callable[..., Any], batch_ndim: int) -> Callable[..., Any]:
@@ -15,6 +16,13 @@ def map_rows(function: Callable[..., Any], batch_ndim: int) -> Callable[..., Any
     for _ in range(batch_ndim):
         function = jax.vmap(function)
     return function
+
+
+def map_operands(op: Operation, function: Callable[..., Any], *operands: Array) -> Any:
+    """Maps `function` over the rows of an operation's operands, the shared ones included."""
+    batch, rows = op.split([jax.typeof(each) for each in operands])
+    whole = (jnp.broadcast_to(x, batch + row.shape) for x, row in zip(operands, rows, strict=True))
+    return map_rows(function, len(batch))(*whole)
 
 
 def positions(length: int) -> Array:

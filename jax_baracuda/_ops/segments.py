@@ -1,22 +1,30 @@
 """What the operations on segments share. Each count stands for a segment of that many slots."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.core import ShapedArray
 
-from jax_baracuda._arguments.static import MAX_LENGTH
+from jax_baracuda._arguments.integers import broadcast_rows
+from jax_baracuda._arguments.segments import broadcast_batch
+from jax_baracuda._arguments.static import check_row_length
+from jax_baracuda._numerics import dtypes
 from jax_baracuda._ops import rowwise
-from jax_baracuda._primitive.operation import Linear
+from jax_baracuda._ops.cast import converted
+from jax_baracuda._primitive import sharding
+from jax_baracuda._primitive.operation import Operation
+
+# The operands that cut a row: the counts, and the starts if there are any.
+Cuts = Sequence[Array]
 
 
 @dataclasses.dataclass(frozen=True)
-class OnSegments(Linear):
-    """Its operands begin with `x, counts`. A row of `x` is one axis and `features` more."""
+class OnSegments(Operation):
+    """Its operands begin with `x`, whose row is one axis and `features` more."""
 
     features: int
 
@@ -26,27 +34,78 @@ class OnSegments(Linear):
     def attributes(self) -> dict[str, Any]:
         return {"features": np.int64(self.features)}
 
+    def slots(self, x: Any) -> int:
+        return x.shape[-1 - self.features]
+
+    def per_slice(self, values: Array, like: Array) -> Array:
+        """Gives `values`, with one for each slice of `like`, the rank of `like`."""
+        values = rowwise.expand(values, values.ndim + self.features)
+        return jnp.expand_dims(values, range(like.ndim - values.ndim))
+
+
+@dataclasses.dataclass(frozen=True)
+class OnCutRows(OnSegments):
+    """Its operands begin with `terms` arrays of one type, and then the `Cuts`."""
+
+    has_starts: bool
+
+    terms = 1
+
+    def __call__(self, *operands: Array) -> list[Array]:
+        if self.has_starts:  # Under `vmap`, one of the two may have gained the batch.
+            cuts = same_rank(*self.cuts(operands))
+            operands = (*operands[: self.terms], *cuts, *operands[self.terms + 2 :])
+        return super().__call__(*operands)
+
+    def cuts(self, operands: Sequence[Any]) -> Cuts:
+        return operands[self.terms : self.terms + 1 + self.has_starts]
+
+    def row_ndims(self) -> tuple[int, ...]:
+        return (1 + self.features,) * self.terms + (1,) * (1 + self.has_starts)
+
+    def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
+        return [rows[0]]
+
+    def attributes(self) -> dict[str, Any]:
+        return super().attributes() | {"starts": self.has_starts}
+
     def workspace_bytes(self, *rows: ShapedArray) -> int:
-        # Where each chunk of the counts starts in the expanded row.
-        return 16 * (rows[1].size // 64)
+        # A word for each count, and under 2% of the terms and the result for the states of the
+        # segments that several blocks share.
+        moved = (self.terms + 1) * rows[0].size * rows[0].dtype.itemsize
+        return 4 * rows[self.terms].size + 16 * (moved // 832)
 
-    def map_rows(self, function: Any, x: Array, counts: Array, *fill: Array) -> Array:
-        batch = x.shape[: x.ndim - self.features - 1]
-        counts = jnp.broadcast_to(counts, batch + counts.shape[-1:])
-        fills = [jnp.broadcast_to(each, batch) for each in fill]
-        return rowwise.map_rows(function, len(batch))(x, counts, *fills)
-
-
-def segment_ends(counts: Array, size: int) -> Array:
-    """Where each segment of one row ends, cut off at `size`."""
-    most = counts.dtype.type(min(np.iinfo(counts.dtype).max, MAX_LENGTH))
-    counts = lax.clamp(counts.dtype.type(0), counts, most).astype(np.uint32)
-    # A sum cannot wrap before it has reached `size`, and from there the maximum holds it.
-    sums = jnp.minimum(counts.cumsum(dtype=np.uint32), jnp.asarray(size, np.uint32))
-    return lax.cummax(sums.astype(np.int32))
+    def sibling(self, kind: Callable[..., "OnCutRows"], *fields: Any) -> "OnCutRows":
+        """Another operation on the same segments, for a derivative."""
+        return kind(
+            self.implementation, self.features, self.has_starts, *fields, caller=self.function
+        )
 
 
-def segment_of_each_slot(counts: Array, size: int) -> Array:
-    """For a row of `size` slots. Padding gets the number of segments."""
-    ended = jnp.zeros(size, np.int32).at[segment_ends(counts, size)].add(1, mode="drop")
-    return ended.cumsum(dtype=np.int32)
+def same_rank(*integers: Array) -> list[Array]:
+    """Gives shared rows the batch that others have."""
+    batch = max((each.shape[:-1] for each in integers), key=len)
+    return [
+        each if each.ndim > len(batch) else jnp.broadcast_to(each, batch + each.shape)
+        for each in integers
+    ]
+
+
+def on_common_batch(
+    function: str,
+    apply: Callable[..., Array],
+    x: Array,
+    axis: int,
+    *integers: Array | None,
+) -> Array:
+    """Calls `apply(x, *integers)` with the axes of length one broadcast."""
+    check_row_length(function, x, axis)
+    sharding.check_reductions(function, [x, *(n for n in integers if n is not None)], ())
+    batch = broadcast_batch(x, axis, *integers)
+    rows = [None if n is None else broadcast_rows(n, (*batch, n.shape[-1])) for n in integers]
+    if batch == x.shape[:axis]:
+        return apply(x, *rows)
+    # In the gradient, the rows that share `x` are then added before the one rounding.
+    wide = converted(x, dtypes.accumulator(x.dtype))
+    result = apply(jnp.broadcast_to(wide, batch + x.shape[axis:]), *rows)
+    return converted(result, x.dtype) if dtypes.is_float(x.dtype) and result.dtype == wide.dtype else result

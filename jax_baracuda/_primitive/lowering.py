@@ -105,7 +105,9 @@ def _lower_native(
 
     # The partitioner slices every operand but a scalar along the batch, shared or not, and it
     # drops aliases. Those costs are paid only by a program that has devices to split over.
-    costly = op.aliases() or any(0 < ctx.avals_in[i].ndim == rows[i].ndim for i in op.shared)
+    costly = op.aliases() or any(
+        0 < aval.ndim == row.ndim for aval, row in zip(ctx.avals_in, rows, strict=True)
+    )
     static = all(isinstance(length, int) for aval in (*rows, *results) for length in aval.shape)
     partitioned = bool(batch) and static and (not costly or _has_devices_to_split_over(ctx))
 

@@ -34,7 +34,7 @@ class Operation(abc.ABC):
     # Exported programs store the target with its operands, results and attributes: once it is
     # released, a change to any of them needs a new version.
     target: ClassVar[str]
-    # The positions of the operands that may lack the batch axes.
+    # The positions of the operands, if it has so many, that may lack the batch axes.
     shared: ClassVar[tuple[int, ...]] = ()
     # Which of the sharding marks "reduced" and "unreduced" its first operand may pass on.
     carries: ClassVar[tuple[str, ...]] = ()
@@ -62,7 +62,7 @@ class Operation(abc.ABC):
 
     @abc.abstractmethod
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list, list]:
-        """The results and their tangents, for an inexact first operand. `Linear` has one."""
+        """The results and their tangents, if an operand is inexact. `Linear` has one."""
 
     @abc.abstractmethod
     def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
@@ -146,6 +146,23 @@ class Linear(Operation):
             for primal, tangent in zip(primals, map(ad.instantiate_zeros, tangents), strict=True)
         ]
         return self(*primals), self(*linear)
+
+
+@dataclasses.dataclass(frozen=True)
+class OnIntegers(Operation):
+    """Takes so many rows of integers to others, and by default has no kernel."""
+
+    operands: int
+
+    def row_ndims(self) -> tuple[int, ...]:
+        return (1,) * self.operands
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list, list]:
+        results = self(*primals)
+        return results, list(map(zero_tangent, results))
+
+    def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
+        return dtype
 
 
 def zero_tangent(primal: Array) -> ad.Zero:

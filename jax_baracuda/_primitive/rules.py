@@ -73,7 +73,7 @@ def _on_terms(x: Array, *others: Array, op: Operation) -> list[Array]:
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], op: Operation) -> tuple[list, list]:
-    if dtypes.is_inexact(primals[0].dtype):
+    if any(dtypes.is_inexact(primal.dtype) for primal in primals):
         return op.jvp(primals, tangents)
     results = op(*primals)
     return results, list(map(zero_tangent, results))

@@ -105,10 +105,13 @@ def align(
 def check_rows(
     name: str, avals: Sequence[ShapedArray], row_ndims: Sequence[int], carried: Sequence[int] = ()
 ) -> None:
-    """Refuses a row that is explicitly sharded, except along the first operand's `carried` axes."""
-    for i, (aval, row_ndim) in enumerate(zip(avals, row_ndims, strict=True)):
+    """Refuses a row that is explicitly sharded, except along the first operand's `carried` axes.
+
+    Another operand with such a row has those too.
+    """
+    for aval, row_ndim in zip(avals, row_ndims, strict=True):
         for axis in range(-row_ndim, 0):
-            if spec_of(aval)[axis] and (i > 0 or axis not in carried):
+            if spec_of(aval)[axis] and (row_ndim != row_ndims[0] or axis not in carried):
                 raise ValueError(
                     f"{name}: axis {aval.ndim + axis} of the operand {aval} is sharded, and the "
                     "operation needs it whole. Use jax.sharding.reshard to replicate that axis."

@@ -11,13 +11,18 @@ import numpy as np
 import pytest
 from direct import AIDES, KERNELS, Kernels
 from jax import ShapeDtypeStruct as Type
-from samples import NUMBERS, SUMMANDS
+from samples import BOOL, FLOATS, INTEGERS, NUMBERS, SUMMANDS
+from segment_reference import REDUCTIONS, SCANS, result_dtype
 
 import jax_baracuda as jb
 from jax_baracuda._ops.cast import Cast
 from jax_baracuda._ops.flip import Flip
 from jax_baracuda._ops.repeat import Repeat, SumCopies
 from jax_baracuda._ops.repeat_interleave import RepeatInterleave, RepeatInterleaveGrad
+from jax_baracuda._ops.segment_index import SegmentIndex
+from jax_baracuda._ops.segment_reduce import SegmentReduce
+from jax_baracuda._ops.segment_scan import Recurrence, SegmentScan
+from jax_baracuda._ops.segment_softmax import SegmentSoftmax, SegmentSoftmaxGrad
 from jax_baracuda._ops.unique import Unique
 from jax_baracuda._ops.unique_consecutive import UniqueConsecutive
 
@@ -57,6 +62,28 @@ def run_length_problems(kernels, elements):
     yield RepeatInterleaveGrad("native", 1), Type((rows, size, features), dtype), counts
 
 
+def segment_problems(kernels, elements):
+    rows, size, features = (min(n, MAX_LENGTH) for n in kernels.shape(3, elements))
+    features = kernels.pick([1, kernels.length(min(features, 600)), features])
+    segments = kernels.length(min(4 * size, MAX_LENGTH - 1) // 2 + 1)
+    placed, ordered = kernels.chance(0.4), kernels.chance(0.3)
+    cuts = [Type(kernels.pick([(segments,), (rows, segments)]), np.int32)] * (1 + placed)
+    x = Type((rows, size, features), kernels.pick(FLOATS[2:]))
+    numbers = x.update(dtype=kernels.pick([*INTEGERS, *FLOATS[2:]]))
+
+    op = kernels.pick(REDUCTIONS)
+    terms = x if op == "logsumexp" else kernels.pick([numbers] * 9 + [x.update(dtype=BOOL)])
+    terms = terms.update(shape=(rows, kernels.length(size) if ordered else size, features))
+    order, fill = [Type((size,), np.int32)] * ordered, Type((), result_dtype(op, terms.dtype))
+    yield SegmentReduce("native", 1, placed, op, ordered), terms, *cuts, *order, fill
+    yield SegmentScan("native", 1, placed, False, kernels.pick(SCANS)), numbers, *cuts
+    wide = x.update(dtype=kernels.pick(FLOATS[4:]))
+    yield Recurrence("native", 1, placed, True), wide, wide, *cuts
+    yield SegmentSoftmax("native", 1, placed), x, *cuts
+    yield SegmentSoftmaxGrad("native", 1, placed), x, x, *cuts
+    yield SegmentIndex("native", size), Type((rows, segments), np.int32)
+
+
 def other_problems(kernels, elements):
     key = kernels.pick(NUMBERS)
     length = min(kernels.length(4096), 16384 // max(key.itemsize, 4))
@@ -67,7 +94,7 @@ def other_problems(kernels, elements):
 
 
 def problems(kernels, elements):
-    for draw in (tiled_problems, run_length_problems, other_problems):
+    for draw in (tiled_problems, run_length_problems, segment_problems, other_problems):
         yield from draw(kernels, elements)
 
 
@@ -110,6 +137,10 @@ def test_empty_problem_launches_nothing(built_for):
         (Unique("native", 4, True, False, False, False), x, fill),
         (UniqueConsecutive("native", 4, True, False, False, False), x, fill),
         (RepeatInterleave("native", 0, 9), x, Type((4,), np.int32), fill),
+        (SegmentReduce("native", 0, False, "max"), x, Type((2,), np.int32), fill),
+        (SegmentScan("native", 0, False, False, "max"), x, Type((2,), np.int32)),
+        (SegmentSoftmax("native", 0, False), x, Type((2,), np.int32)),
+        (SegmentIndex("native", 0), Type((2,), np.int32)),
     ]:
         plan = kernels.plan(op, *operands)
         assert (plan["kernel"], plan["launches"]) == ("none", [])

@@ -1,164 +1,232 @@
-"""repeat_interleave and its gradient, on counts around the edges of their chunks and pieces."""
+"""The reduction, scan, softmax and index of segments, around the edges of chunks and pieces."""
 
 import math
 
 import numpy as np
 import pytest
-import reference
-from samples import INTEGERS, SUMMANDS, WHOLE_BYTES, assert_same, random_bits, small_integers
+import segment_reference as reference
+from samples import BOOL, COMPLEX, FLOATS, INTEGERS, assert_same, random_bits, small_integers
+from segment_problems import draw_counts, draw_order, draw_problem, draw_starts
+from segment_samples import assert_right, terms_for
 
-from jax_baracuda._ops.repeat_interleave import RepeatInterleave, RepeatInterleaveGrad
+from jax_baracuda._ops.segment_index import SegmentIndex
+from jax_baracuda._ops.segment_reduce import SegmentReduce
+from jax_baracuda._ops.segment_scan import Recurrence, SegmentScan
+from jax_baracuda._ops.segment_softmax import SegmentSoftmax, SegmentSoftmaxGrad
 
-
-def draw_counts(kernels, shape, mean, size):
-    rng, dtype = kernels.rng, kernels.pick([np.dtype(np.int32)] * 4 + INTEGERS)
-    limits = np.iinfo(dtype)
-    counts = rng.integers(0, 2 * mean + 1, shape).clip(max=min(limits.max, 2**62)).astype(dtype)
-    style = kernels.pick(["uniform", "uniform", "equal", "sparse", "skewed", "wild"])
-    if style == "equal":  # Segments then end exactly where pieces do.
-        counts[...] = min(mean, limits.max)
-    elif style == "sparse":
-        counts[..., : shape[-1] * 2 // 3] = 0
-    elif style == "skewed":
-        counts[..., rng.integers(shape[-1])] = min(size * 3 // 4, limits.max)
-    elif style == "wild":
-        counts[rng.random(shape) < 0.1] = limits.min
-        counts[rng.random(shape) < 3 / shape[-1]] = limits.max
-    return counts
+WIDER_FLOATS = FLOATS[2:]
+F32 = np.dtype(np.float32)
 
 
-def draw_problem(kernels, dtype, has_features):
-    """The number of rows, the counts, the size and the shape of a slice."""
-    elements = kernels.pick([2**10, 2**16, 2**18, 2**19]) // min(dtype.itemsize, 4)
-    features = kernels.length(kernels.pick([16, 600, elements // 4])) if has_features else 1
-    slots = max(elements // features, 2)
-    mean = kernels.length(kernels.pick([2, 16, slots]))
-    segments = kernels.pick([kernels.length(slots / mean), max(slots // mean // 2, 1)])
-    size = kernels.pick(
-        [segments * mean] * 3 + [segments * mean * 2 + 3, kernels.length(segments * mean)]
-    )
-    rows = kernels.pick([1, 2, max(slots // (segments * mean), 3)])
-    counts = draw_counts(
-        kernels, kernels.pick([(segments,), (rows, segments), (rows, segments)]), mean, size
-    )
-    return rows, counts, size, (features,) * has_features
+def dtypes_of(op):
+    if op in ("sum", "mean"):
+        return [BOOL, *INTEGERS, *FLOATS, *COMPLEX]
+    return WIDER_FLOATS if op == "logsumexp" else [BOOL, *INTEGERS, *WIDER_FLOATS]
 
 
-def check_repeats(kernels, dtype, rows, counts, size, features):
-    x = random_bits((rows, counts.shape[-1], *features), dtype, size)
-    fill = random_bits(kernels.pick([(), (rows,)]), dtype, 1)
-    (y,) = kernels.call(RepeatInterleave("native", len(features), size), x, counts, fill)
-    expected = reference.repeat_interleave(x, counts, 1, size, fill)
-    assert_same(y, expected, f"{dtype}{x.shape} by {counts.dtype}{counts.shape} to {size}")
+def label(op, x, *others):
+    return f"{op} of " + ", ".join(f"{each.dtype}{each.shape}" for each in (x, *others))
 
 
-def check_sums(kernels, dtype, rows, counts, size, features):
-    x = small_integers((rows, size, *features), dtype, size)
-    (y,) = kernels.call(RepeatInterleaveGrad("native", len(features)), x, counts)
-    expected = reference.sum_segments(x, counts, 1)
-    assert_same(y, expected, f"{dtype}{x.shape} by {counts.dtype}{counts.shape}", any_nan=True)
+def poisoned(x, cuts):
+    """`x` with NaN in all that belongs to no segment."""
+    members = reference.Members(x.shape, *cuts)
+    result = np.full_like(x, np.nan) if x.dtype in FLOATS else x.copy()
+    result[members.row, members.place] = members.terms(x)
+    return result
 
 
-@pytest.mark.parametrize("has_features", [False, True])
-def test_repeats_match_numpy(kernels, has_features):
-    for _ in range(120):
-        dtype = kernels.pick([*WHOLE_BYTES[:17], np.dtype(np.complex128)])
-        check_repeats(kernels, dtype, *draw_problem(kernels, dtype, has_features))
-    kernels.assert_reached("repeats")
+def check_reduce(kernels, op, dtype, rows, cuts, size, features, ordered=False):
+    length = kernels.pick([size + 1, kernels.length(size + 1)]) if ordered else size
+    order = draw_order(kernels, rows, size, length) if ordered else None
+    x = terms_for(op, (rows, length, *features), dtype, size)
+    if not ordered:
+        x = poisoned(x, cuts)
+    elif op == "prod" and dtype in FLOATS:  # A factor may come any number of times.
+        x = np.sign(x)
+    result = reference.result_dtype(op, dtype)
+    fill = random_bits(kernels.pick([(), (rows,)]), result, 1)
+    options = [order] * ordered
+    if ordered and (op == "mean" or kernels.chance(0.5)):
+        options.append(reference.reduce(np.ones((rows, length), bool), "sum", *cuts, order=order))
+    elif ordered:
+        fill = np.array(reference.empty_result(op, result, length)).astype(result)
+    reduce = SegmentReduce("native", len(features), len(cuts) == 2, op, ordered, len(options) == 2)
+    (y,) = kernels.call(reduce, x, *cuts, *options, fill)
+    expected = reference.reduce(x, op, *cuts, order=order, fill_value=fill)
+    assert_right(op, y, expected, x, label(op, x, *cuts, *options))
 
 
-@pytest.mark.parametrize("has_features", [False, True])
-def test_sums_match_exact_sums(kernels, has_features):
-    for _ in range(120):
-        dtype = kernels.pick(SUMMANDS)
-        check_sums(kernels, dtype, *draw_problem(kernels, dtype, has_features))
-    kernels.assert_reached("wide sums" if has_features else "narrow sums")
+def check_scan(kernels, op, dtype, rows, cuts, size, features):
+    x, reverse = poisoned(terms_for(op, (rows, size, *features), dtype, size), cuts), kernels.chance(0.5)
+    (y,) = kernels.call(SegmentScan("native", len(features), len(cuts) == 2, reverse, op), x, *cuts)
+    expected = reference.scan(x, op, *cuts, reverse=reverse)
+    assert_right(op, y, expected, x, f"{label(op, x, *cuts)}, {reverse=}")
 
 
-@pytest.mark.parametrize("features", [(), (3,), (64,), (100,), (267,)])
-@pytest.mark.parametrize("dtype", [np.float16, np.float32])
-def test_order_of_additions_does_not_follow_the_buffers_addresses(kernels, dtype, features):
-    """XLA aligns every buffer to a vector. Off that, the CUDA planner may take another kernel."""
-    size = 60_001 // math.isqrt(math.prod(features)) ** 2 * 3
-    counts = kernels.rng.integers(0, 400, (3, size // 190), np.int32)
-    x = kernels.rng.normal(size=(3, size, *features)).astype(dtype)
-    first_of = {}
-    for _ in range(12):
-        (result,) = kernels.call(RepeatInterleaveGrad("native", len(features)), x, counts)
-        assert_same(result, first_of.setdefault(kernels.last_kernel, result))
+def check_recurrence(kernels, dtype, rows, cuts, size, features):
+    shape, reverse = (rows, size, *features), kernels.chance(0.5)
+    b = poisoned(small_integers(shape, dtype, size), cuts)
+    a = poisoned(terms_for("prod", shape, dtype, size), cuts)
+    (h,) = kernels.call(Recurrence("native", len(features), len(cuts) == 2, reverse), b, a, *cuts)
+    expected = reference.recurrence(b, a, *cuts, reverse=reverse)
+    np.testing.assert_array_equal(h, expected, f"{label('recurrence', b, *cuts)}, {reverse=}")
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float32])
-def test_nan_and_infinity_stay_in_their_own_segments(kernels, dtype):
-    counts = kernels.rng.integers(0, 9, (5, 1501), np.int32)
-    x = small_integers((5, 6501), dtype)
-    x[:, ::37], x[:, -1] = np.inf, np.nan
-    owners = reference.repeat_interleave(np.tile(np.arange(1501), (5, 1)), counts, 1, 6501, 1501)
-    expected = np.zeros((5, 1502))
-    np.add.at(expected, (np.arange(5)[:, None], owners), x)
-    (sums,) = kernels.call(RepeatInterleaveGrad("native", 0), x, counts)
-    assert_same(sums, expected[:, :-1].astype(dtype), any_nan=True)
+def check_softmax(kernels, dtype, rows, cuts, size, features):
+    x = poisoned(terms_for("softmax", (rows, size, *features), dtype, size), cuts)
+    (y,) = kernels.call(SegmentSoftmax("native", len(features), len(cuts) == 2), x, *cuts)
+    reference.assert_close(y, reference.softmax(x, *cuts), label("softmax", x, *cuts))
 
 
-@pytest.mark.parametrize("check", [check_repeats, check_sums])
-def test_row_of_more_chunks_than_a_block_has_threads(kernels, check):
-    counts = kernels.rng.integers(0, 3, (2, 700_001), np.int8).astype(np.int32)
-    # These put the chunks far from where even counts would.
-    counts[0, 5], counts[1, 1000:] = 1_500_000, 0
-    check(kernels, np.dtype(np.float32), 2, counts, 2_100_000, ())
-    kernels.assert_reached("many chunks")
+def check_softmax_gradient(kernels, dtype, rows, cuts, size, features):
+    x = poisoned(terms_for("softmax", (rows, size, *features), dtype, size), cuts)
+    g = poisoned(small_integers(x.shape, dtype, size), cuts)
+    (y,) = kernels.call(SegmentSoftmaxGrad("native", len(features), len(cuts) == 2), g, x, *cuts)
+    expected = reference.softmax(x, *cuts, cotangent=g)
+    reference.assert_close(y, expected, label("softmax gradient", x, *cuts), scale=1)
 
 
-def test_row_of_more_chunks_than_are_scanned_at_once(kernels):
-    # Slices of 15 bytes make the shortest chunks.
-    counts = (kernels.rng.random((1, 11_000_003)) < 0.01).astype(np.int8)
-    x = np.broadcast_to(random_bits((1, counts.size, 1), np.uint8), (1, counts.size, 15))
-    size, fill = int(counts.sum()), np.zeros((), np.uint8)
-    (y,) = kernels.call(RepeatInterleave("native", 1, size), x, counts, fill)
-    assert_same(y, x[:, counts[0] > 0])
+def check_index(kernels, counts, size):
+    results = kernels.call(SegmentIndex("native", size), counts)
+    for result, expected in zip(results, reference.index(counts, size), strict=True):
+        assert_same(result, expected, f"{counts.dtype}{counts.shape} to {size}")
 
 
-@pytest.mark.parametrize("check", [check_repeats, check_sums])
-def test_very_many_rows_of_several_chunks(kernels, check):
-    counts = kernels.rng.integers(0, 3, (1201, 4099), np.int8)
-    counts[0, 7:70], counts[1, :3000], counts[2] = 127, 0, 5
-    for _ in range(2):
-        check(kernels, np.dtype(np.int8), len(counts), counts, 7000, ())
-    # On CUDA each block walks a row, and so needs no table of the chunks.
-    assert "total_chunks" not in {name for name, _ in kernels.reached}
+def check_each(kernels, dtype, *problem):
+    """One call of each kernel."""
+    check_reduce(kernels, kernels.pick(reference.REDUCTIONS), dtype, *problem)
+    check_scan(kernels, kernels.pick(reference.SCANS), dtype, *problem)
+    kernels.pick([check_softmax, check_softmax_gradient])(kernels, dtype, *problem)
+
+
+def draw(kernels, dtype):
+    rows, counts, size, features = draw_problem(kernels, dtype, kernels.chance(0.6))
+    cuts = [counts, draw_starts(kernels, counts, size)] if kernels.chance(0.4) else [counts]
+    return dtype, rows, cuts, size, features
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("op", reference.REDUCTIONS)
+def test_reductions_match_numpy(kernels, op, ordered):
+    dtypes = dtypes_of(op)
+    for dtype in dtypes * ((16 if ordered else 32) // len(dtypes) + 1):
+        check_reduce(kernels, op, *draw(kernels, dtype), ordered)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("op", reference.REDUCTIONS)
+def test_every_reducer_in_every_kernel(kernels, op, ordered):
+    for dtype in dtypes_of(op):
+        for features in [(), (37,), (208,)]:
+            size = 40_000 // dtype.itemsize if not features else 2200 // dtype.itemsize
+            counts = np.array([3, 0, size // 3, 1, 2, size // 2, 5], np.int32)
+            check_reduce(kernels, op, dtype, 1, [counts], size, features, ordered)
+    kernels.assert_reached("wide reductions")
+
+
+@pytest.mark.parametrize("op", reference.SCANS)
+def test_scans_match_numpy(kernels, op):
+    others = {"sum": COMPLEX, "prod": []}.get(op, [BOOL])
+    for dtype in [*INTEGERS, *WIDER_FLOATS, *others] * 3:
+        check_scan(kernels, op, *draw(kernels, dtype))
+    kernels.assert_reached("scans")
+
+
+def test_recurrences_match_numpy(kernels):
+    for dtype in WIDER_FLOATS[2:] * 15:
+        check_recurrence(kernels, *draw(kernels, dtype))
+
+
+@pytest.mark.parametrize("check", [check_softmax, check_softmax_gradient])
+def test_softmaxes_match_numpy(kernels, check):
+    for dtype in WIDER_FLOATS * 12:
+        check(kernels, *draw(kernels, dtype))
+    kernels.assert_reached("softmaxes")
+
+
+def test_indices_match_numpy(kernels):
+    for _ in range(60):
+        rows, counts, size, _ = draw_problem(kernels, F32, has_features=False)
+        check_index(kernels, np.broadcast_to(counts, (rows, counts.shape[-1])), size)
+    kernels.assert_reached("indices")
 
 
 @pytest.mark.parametrize("features", [(), (5,), (64,), (267,)])
 def test_segments_across_very_many_pieces(kernels, features):
-    long = 1_200_000 // (features[0] if features else 1)
-    counts = np.array([[3, long, 0, long, 5], [0, 0, 2 * long, 1, 1]])
-    check_sums(kernels, np.dtype(np.float32), 2, counts, 2 * long + 9, features)
+    """More than 256, which takes nodes of three levels in the relay."""
+    long = 2_400_000 // min(math.prod(features), 64) // (4 if features == (267,) else 1)
+    counts = np.array([3, long, 0, long // 10, 5])
+    problem = 1, [counts], int(counts.sum()) + 9, features
+    check_reduce(kernels, "argmax", F32, *problem)
+    check_softmax(kernels, F32, *problem)
+    x = small_integers((1, problem[2], *features), np.int32)
+    for reverse in (False, True):
+        (y,) = kernels.call(SegmentScan("native", len(features), False, reverse, "sum"), x, counts)
+        parts = np.split(x[0], counts.cumsum())
+        step = -1 if reverse else 1
+        expected = [part[::step].cumsum(0, np.int32)[::step] for part in parts[:-1]]
+        assert_same(y[0], np.concatenate([*expected, 0 * parts[-1]]))
 
 
-@pytest.mark.parametrize("check", [check_repeats, check_sums])
-def test_rows_without_segments_or_without_slots(kernels, check):
-    for features in [(), (64,)]:
-        check(kernels, np.dtype(np.float32), 3, np.zeros((3, 0), np.int32), 20_000, features)
-        check(kernels, np.dtype(np.float32), 3, np.ones((3, 5000), np.int32), 0, features)
+def test_recurrence_keeps_its_order_across_many_pieces(kernels):
+    for _ in range(2):
+        check_recurrence(kernels, F32, 1, [np.array([7, 200_000, 3])], 200_020, ())
+
+
+@pytest.mark.parametrize("has_starts", [False, True])
+def test_row_of_more_chunks_than_a_block_has_threads(kernels, has_starts):
+    counts = kernels.rng.integers(0, 3, (1, 600_001), np.int32)
+    counts[0, 5] = 100_000
+    cuts = [counts, (counts + 1).cumsum(-1, np.int32) - counts][: 1 + has_starts]
+    check_each(kernels, F32, 1, cuts, 1_200_000, ())
+    check_index(kernels, counts, 650_000)
+    kernels.assert_reached("many chunks")
+
+
+def test_very_many_rows_of_several_chunks(kernels):
+    counts = kernels.rng.integers(0, 2, (1201, 4099), np.int8)
+    counts[0, 7:70], counts[1, :3000], counts[2] = 127, 0, 5
+    starts = counts.cumsum(-1, np.int16) + np.int16(3)
+    for cuts in ([counts], [counts, starts]):
+        check_reduce(kernels, "sum", np.dtype(np.int8), len(counts), cuts, 2500, ())
+    check_index(kernels, counts, 2500)
+    # On CUDA each block walks a row, and so needs no table of the chunks.
+    assert "total_chunks" not in {name for name, _ in kernels.reached}
 
 
 def test_many_rows_of_a_few_segments(kernels):
-    for segments in list(range(1, 10)) * 5:
-        rows, size = (
-            kernels.pick([2, 700, 5000]),
-            kernels.pick([1, segments, 2 * segments, 4 * segments + 3]),
-        )
-        counts = draw_counts(
-            kernels, kernels.pick([(segments,), (rows, segments), (rows, segments)]), 2, size
-        )
-        features = kernels.pick([(), (), (), (2,), (3,)])
-        check_repeats(kernels, kernels.pick(WHOLE_BYTES[:17]), rows, counts, size, features)
-        check_sums(kernels, kernels.pick(SUMMANDS), rows, counts, size, features)
+    for segments in list(range(1, 10)) * 3:
+        rows = kernels.pick([2, 700, 3000])
+        size = kernels.pick([1, segments, 2 * segments, 4 * segments + 3])
+        shape = kernels.pick([(segments,), (rows, segments), (rows, segments)])
+        counts = draw_counts(kernels, shape, 2, size)
+        cuts = [counts, draw_starts(kernels, counts, size)] if kernels.chance(0.5) else [counts]
+        problem = rows, cuts, size, kernels.pick([(), (), (2,), (3,), (20,), (48,)])
+        check_each(kernels, kernels.pick(WIDER_FLOATS), *problem)
+        check_reduce(kernels, kernels.pick(["argmin", "mean"]), F32, *problem, ordered=True)
+        check_index(kernels, np.broadcast_to(counts, (rows, segments)), size)
 
 
-@pytest.mark.parametrize("segments", [511, 512, 513, 1025])
-def test_rows_around_the_number_of_counts_that_the_cpu_reads_at_once(kernels, segments):
-    for shape in [(segments,), (7, segments)]:
-        counts = kernels.rng.integers(0, 5, shape, np.int32)
-        for size, features in [(segments, ()), (3 * segments, ()), (segments, (3,))]:
-            check_sums(kernels, np.dtype(np.float32), 7, counts, size, features)
+@pytest.mark.parametrize("features", [(), (37,), (64,)])
+@pytest.mark.parametrize("has_starts", [False, True])
+def test_rows_without_segments_or_without_slots(kernels, features, has_starts):
+    for counts, size in [(np.zeros((3, 0), np.int32), 2000), (np.ones((3, 5000), np.int32), 0)]:
+        problem = 3, [counts] * (1 + has_starts), size, features
+        check_each(kernels, F32, *problem)
+        check_reduce(kernels, "argmax", F32, *problem, ordered=True)
+        check_index(kernels, counts, size)
+
+
+@pytest.mark.parametrize("features", [(), (3,), (64,), (267,)])
+def test_bits_follow_neither_the_timing_nor_the_addresses(kernels, features):
+    size = 400_000 // math.prod(features)
+    counts = np.array([5, size // 2, 9, size // 3], np.int32)
+    x = kernels.rng.normal(size=(1, size, *features)).astype(np.float32)
+    for op in (
+        SegmentScan("native", len(features), False, False, "sum"),
+        SegmentSoftmax("native", len(features), False),
+    ):
+        first, *others = (kernels.call(op, x, counts)[0] for _ in range(6))
+        for other in others:
+            assert_same(other, first, op.name)

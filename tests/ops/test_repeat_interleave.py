@@ -198,7 +198,10 @@ def test_gradient_ignores_padding_and_negative_counts_and_stops_at_the_cut(imple
 
 
 def test_sum_that_the_xla_form_uses_on_gpus_is_right_everywhere():
-    sum_by_doubling = jax.jit(jb._ops.sum_segments.sum_by_doubling)
+    @jax.jit
+    def sum_by_doubling(terms, counts):
+        return jb._ops.folds.fold_by_scan("add", 0, terms, jb._ops.layout.Layout(len(terms), counts))
+
     for counts, size in [([0, 3, -1, 60, 1, 0], 64), ([0, 3, -1, 60, 1, 0], 70), ([70, 2], 65)]:
         terms, counts = small_integers((size, 2), np.float32), np.array(counts, np.int32)
         assert_same(sum_by_doubling(terms, counts), reference.sum_segments(terms, counts, 0))

@@ -29,12 +29,18 @@ KERNELS = {
     "short encodings": ("encode_short_rows", "encode_packed_rows"),
     "sorts": ("sort_each_row sort_short_rows", "sort_packed_rows"),
     "repeats": ("repeat_slices", "repeat_narrow_slices repeat_wide_slices"),
-    "narrow sums": ("reduce_elements", "reduce_staged_slices reduce_crossings"),
-    "wide sums": ("reduce_slices", "reduce_staged_slices reduce_wide_slices reduce_crossings"),
+    "narrow reductions": ("reduce_elements", "reduce_narrow_slices reduce_crossings"),
+    "wide reductions": (
+        "reduce_slices",
+        "reduce_narrow_slices reduce_staged_slices reduce_wide_slices reduce_crossings",
+    ),
+    "scans": ("scan_slices",) * 2,
+    "softmaxes": ("normalise_slices", "normalise_slices normalise_open_fragments"),
+    "indices": ("index_slots",) * 2,
     "many chunks": ("find_chunk_starts", "total_chunks scan_chunks"),
 }
 # Those that only prepare or complete another's work, and that no plan names.
-AIDES = {"sum_groups", "reduce_crossings", "find_chunk_starts", "total_chunks", "scan_chunks"}
+AIDES = {"sum_groups", "reduce_crossings", "normalise_open_fragments", "find_chunk_starts", "total_chunks", "scan_chunks"}
 
 
 def _avals(arrays):

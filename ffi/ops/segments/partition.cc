@@ -24,31 +24,49 @@ void Partition::cut_slots(int64_t max_slots, int64_t max_rows) {
   num_portions = ceil_div<int64_t>(rows, rows_per_block) * num_steps.divisor;
 }
 
-Expansion check_expansion(const Call& call, const Array& compact, const Array& expanded,
-                          const Array& counts) {
-  const int64_t feature_rank = call.integer("features");
-  require(0 <= feature_rank && feature_rank < compact.rank(),
-          "`features` must be below the rank of ", compact, ", got ", feature_rank);
-  const size_t axis = compact.rank() - 1 - feature_rank;
-  const Shape batch = compact.shape.first(axis), features = compact.shape.last(feature_rank);
-  require(expanded.dtype == compact.dtype && expanded.rank() == compact.rank() &&
-              std::ranges::equal(expanded.shape.first(axis), batch) &&
-              std::ranges::equal(expanded.shape.last(feature_rank), features),
-          compact, " and ", expanded, " may differ only in the length of axis ", axis);
-  const int64_t segments = compact.shape[axis], size = expanded.shape[axis];
-  require(segments <= kMaxInt32 && size <= kMaxInt32, "axis ", axis, " of ", compact, " and ",
-          expanded, " must be shorter than 2^31");
-  require(is_integer(counts.dtype), "`counts` must hold integers, got ", counts);
-  const bool shared = counts.rank() == 1;
-  expect_type("counts", counts, counts.dtype, shared ? Shape{} : batch, {segments});
+Integers Integers::check(std::string_view name, const Array& array, Shape batch, int64_t length) {
+  require(is_integer(array.dtype), '`', name, "` must hold integers, got ", array);
+  const bool shared = array.rank() == 1;
+  expect_type(name, array, array.dtype, shared ? Shape{} : batch, {length});
+  return {array.data, width_of(array.dtype), is_signed_integer(array.dtype), shared};
+}
+
+Expansion check_segments(const Array& expanded, int64_t feature_rank, const Array& counts,
+                         const Array* starts) {
+  require(0 <= feature_rank && feature_rank < expanded.rank(),
+          "`features` must be below the rank of ", expanded, ", got ", feature_rank);
+  const size_t axis = expanded.rank() - 1 - feature_rank;
+  const Shape batch = expanded.shape.first(axis);
+  const int64_t segments = counts.rank() > 0 ? counts.shape.back() : 0, size = expanded.shape[axis];
+  require(segments <= kMaxInt32 && size <= kMaxInt32, "axis ", axis, " of ", expanded,
+          " and the last of ", counts, " must be shorter than 2^31");
 
   Partition partition = {};
   partition.rows = product(batch);
   partition.segments = static_cast<int>(segments);
   partition.size = static_cast<int>(size);
   partition.by_segments = Divider(segments);
-  partition.counts = {counts.data, width_of(counts.dtype), is_signed_integer(counts.dtype), shared};
-  return {partition, batch, product(features)};
+  partition.counts = Integers::check("counts", counts, batch, segments);
+  if (starts) {
+    expect_type("starts", *starts, starts->dtype, counts.shape);
+    const Integers checked = Integers::check("starts", *starts, batch, segments);
+    if (segments > 0) partition.starts = checked;
+  }
+  return {partition, batch, product(expanded.shape.last(feature_rank))};
+}
+
+Expansion check_expansion(const Call& call, const Array& compact, const Array& expanded,
+                          const Array& counts, const Array* starts) {
+  const int64_t feature_rank = call.integer("features");
+  const Expansion expansion = check_segments(expanded, feature_rank, counts, starts);
+  const size_t axis = expansion.batch.size();
+  require(compact.dtype == expanded.dtype && compact.rank() == expanded.rank() &&
+              std::ranges::equal(compact.shape.first(axis), expansion.batch) &&
+              std::ranges::equal(compact.shape.last(feature_rank), expanded.shape.last(feature_rank)),
+          compact, " and ", expanded, " may differ only in the length of axis ", axis);
+  expect_type("counts", counts, counts.dtype, counts.shape.first(counts.rank() - 1),
+              {compact.shape[axis]});
+  return expansion;
 }
 
 }  // namespace baracuda

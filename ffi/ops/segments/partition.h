@@ -13,6 +13,10 @@
 // slots pass. That is enough, leaves at most one idle, and adds up to a number that the shapes
 // give. To find its chunk, a block searches a table of where each starts. Rows whose counts fit in
 // one chunk need no table, and short ones share a block.
+//
+// Some operations also take the segments' *starts*, which leave *gaps*. A gap is padding, and goes
+// with the segment before it. A chunk then starts where its first segment does, except for a row's
+// first chunk.
 
 #pragma once
 
@@ -20,21 +24,36 @@
 
 namespace baracuda {
 
-// The CUDA blocks of both operations, and what one can hold.
+// The CUDA blocks of all the operations, and what one can hold.
 inline constexpr int kPortionThreads = 128;
 inline constexpr int kMaxChunkSegments = 4096;
 inline constexpr int kMaxPieceSlots = 32 * 1024;
 inline constexpr int kMaxPortionRows = 512;
 
-// The counts, of any integer dtype.
-struct Counts {
+// An operand of counts, starts or places, of any integer dtype.
+struct Integers {
   const std::byte* data;
   int width;
   bool is_signed;
-  // Whether one row of counts serves the whole batch.
+  // Whether one row serves the whole batch.
   bool shared;
 
-  // Limits a count to the range from 0 to `size`.
+  // Requires the shape `[length]` or `[*batch, length]`.
+  static Integers check(std::string_view name, const Array& array, Shape batch, int64_t length);
+
+  JB_INLINE bool is_given() const { return width > 0; }
+
+  // With its sign extended. Loops that must be fast choose the width outside, and use `clamp`.
+  JB_INLINE uint64_t at(int64_t i) const {
+    uint64_t value = 0;
+    visit_width<8>(width, [&]<class Unsigned>(Unsigned) {
+      const Unsigned bits = reinterpret_cast<const Unsigned*>(data)[i];
+      value = is_signed ? uint64_t(std::make_signed_t<Unsigned>(bits)) : bits;
+    });
+    return value;
+  }
+
+  // Limits a value to the range from 0 to `size`.
   template <class Unsigned>
   JB_INLINE uint32_t clamp(Unsigned count, uint32_t size) const {
     using Wide = std::conditional_t<sizeof(Unsigned) == 8, uint64_t, uint32_t>;
@@ -48,6 +67,18 @@ struct Counts {
 struct Chunk {
   int number;
   int start, end;
+};
+
+// Takes a chunk's start and its *reach* to the next chunk's start. The reach is the sum of its
+// counts or, where there are starts, the largest of them up to the next chunk's first. Both are
+// below 2^31, and the operation is associative.
+struct Advance {
+  uint32_t size;
+  bool by_starts;
+
+  JB_INLINE uint32_t operator()(uint32_t a, uint32_t b) const {
+    return by_starts ? most(a, b) : least(a + b, size);
+  }
 };
 
 // What one block does. With several rows, it has all of their segments and slots.
@@ -72,7 +103,8 @@ struct Portion {
 struct Partition {
   int64_t rows;
   int segments, size;
-  Counts counts;
+  // Where the starts are given, they have the shape of the counts.
+  Integers counts, starts;
 
   int rows_per_block;
   int chunk_segments, num_chunks;
@@ -94,6 +126,8 @@ struct Partition {
     return chunk_table + (counts.shared ? 0 : row * num_chunks);
   }
 
+  JB_INLINE Advance advance() const { return {uint32_t(size), starts.is_given()}; }
+
   // The end of a row belongs to the last piece.
   JB_INLINE int piece_of(int slot) const {
     return least<int>(by_piece_slots.divide(slot), num_pieces - 1);
@@ -102,9 +136,9 @@ struct Partition {
   // The first step of a chunk. A step belongs to the last chunk whose first step is not after it.
   JB_INLINE uint32_t first_step(int chunk, int start) const { return chunk + piece_of(start); }
 
-  JB_INLINE Chunk chunk(const int32_t* starts, int number) const {
-    return {number, number > 0 ? starts[number] : 0,
-            number + 1 < num_chunks ? starts[number + 1] : size};
+  JB_INLINE Chunk chunk(const int32_t* table, int number) const {
+    return {number, number > 0 ? table[number] : 0,
+            number + 1 < num_chunks ? table[number + 1] : size};
   }
 
   JB_INLINE Portion portion(int64_t row, uint32_t step, Chunk chunk) const {
@@ -121,10 +155,13 @@ struct Partition {
     return portion;
   }
 
-  // The most slices and slots in a portion, and the most segments and paddings that have any slot.
+  // The most slices and slots in a portion, and the most segments and gaps that have any slot.
   JB_INLINE int max_slices() const { return rows_per_block * least(segments, chunk_segments); }
   JB_INLINE int max_slots() const { return rows_per_block * piece_slots; }
-  JB_INLINE int max_fragments() const { return least(max_slices() + rows_per_block, max_slots()); }
+  JB_INLINE int max_fragments() const {
+    return least(max_slices() * fragments_per_segment() + rows_per_block, max_slots());
+  }
+  JB_INLINE int fragments_per_segment() const { return starts.is_given() ? 2 : 1; }
 
   int64_t table_bytes() const { return table_rows() * num_chunks * int64_t{sizeof(int32_t)}; }
 
@@ -133,7 +170,7 @@ struct Partition {
   void cut_slots(int64_t max_slots, int64_t max_rows);
 };
 
-// What the two operations' arrays have in common.
+// What the operations' arrays have in common.
 struct Expansion {
   Partition partition;
   Shape batch;
@@ -141,9 +178,13 @@ struct Expansion {
   int64_t features;
 };
 
-// Checks that `compact` is [*B, R, *F], `expanded` [*B, size, *F] and `counts` [*B, R] or [R],
-// where the attribute `features` is the rank of F.
+// Checks that `expanded` is [*B, size, *F], where F has `feature_rank` axes, and that `counts` and
+// any `starts` are both [*B, R] or both [R].
+Expansion check_segments(const Array& expanded, int64_t feature_rank, const Array& counts,
+                         const Array* starts = nullptr);
+
+// The same, and that `compact` is [*B, R, *F]. The attribute `features` is the rank of F.
 Expansion check_expansion(const Call& call, const Array& compact, const Array& expanded,
-                          const Array& counts);
+                          const Array& counts, const Array* starts = nullptr);
 
 }  // namespace baracuda

@@ -1,17 +1,14 @@
-// Plans the reduction of each segment. Their sum is repeat_interleave's gradient.
+// Plans the reduction of each segment. Their sum is also repeat_interleave's gradient.
 
 #pragma once
 
-#include "ops/segments/partition.h"
+#include "ops/segments/slices.h"
 
 namespace baracuda {
 
-// The states that a CPU task keeps on its stack.
-inline constexpr int kCpuPartFeatures = 1024;
-
 // The segment that goes on past the end of a piece.
 struct Crossing {
-  int segment;
+  int segment, length;
   // The further pieces that it reaches, or 0 if it started before this piece or there is none.
   int pieces;
 };
@@ -19,42 +16,69 @@ struct Crossing {
 // The features that a CUDA thread loads at once. More than eight states for each would spill.
 constexpr int wide_vector_size(int width) { return least(kVectorBytes / width, 8); }
 
-struct ReduceSegmentsPlan {
-  enum class Kernel { kNone, kStagedSlices, kWideSlices, kElements, kSlices };
+struct ReduceSegmentsPlan : SlicesPlan {
+  enum class Kernel { kNone, kNarrowSlices, kStagedSlices, kWideSlices, kElements, kSlices };
   static constexpr std::string_view kKernelNames[] = {
-      "none", "reduce_staged_slices", "reduce_wide_slices", "reduce_elements", "reduce_slices"};
+      "none",           "reduce_narrow_slices", "reduce_staged_slices", "reduce_wide_slices",
+      "reduce_elements", "reduce_slices"};
 
   Kernel kernel;
-  Partition partition;
-  // A complex number is two elements.
-  DType dtype;
-  const std::byte* source;
-  std::byte* result;
-  int64_t source_bytes;
-  int64_t features;
-
-  // The bytes from slot to slot in a piece that is staged in shared memory.
-  int stage_pitch;
-  // A block takes one part of the features, with `lanes` threads side by side.
-  int lanes;
-  Divider by_lanes, by_groups, num_parts;
-  uint32_t num_blocks;
+  Reduction op;
+  int result_width;
+  // The slices in a row of the source. Without an order, that is the partition's size.
+  int axis_length;
+  // If it is given, the place in its row of the slice that each slot stands for.
+  Integers order;
+  // If not null, the number of terms that each result is taken to have.
+  const int32_t* lengths;
+  // For a segment of no terms. Without data it is zero.
+  Fill fill;
 
   // On CUDA, a segment that crosses from piece to piece is completed in a second pass. These have
-  // an entry for each row and each boundary between its pieces, the states one for each feature
-  // too.
-  int64_t num_boundaries;
+  // an entry for each boundary between pieces, the states one for each feature too.
   Crossing* crossings;
   std::byte* states_before;
   std::byte* states_after;
 
-  JB_INLINE int64_t boundary_after(const Portion& portion) const {
-    return portion.row * (partition.num_pieces - 1) + portion.piece;
+  // The place of a slot's slice in its row, or -1 if the order names none. It needs an order.
+  JB_INLINE int place_of(int64_t row, int slot) const {
+    const uint64_t place = order.at((order.shared ? 0 : row * partition.size) + slot);
+    return place < uint64_t(axis_length) ? static_cast<int>(place) : -1;
+  }
+
+  // `segment` counts through all rows.
+  JB_INLINE int terms_of(int64_t segment, int slots) const {
+    return lengths ? lengths[segment] : slots;
+  }
+
+  template <class Result>
+  JB_INLINE Result fill_of(int64_t row, int64_t feature) const {
+    if (!fill.data) return {};
+    const bool is_imaginary = fill.width > int{sizeof(Result)} && feature % 2;
+    return reinterpret_cast<const Result*>(fill.of_row(row))[is_imaginary];
+  }
+
+  // The result of some terms. `origin` is the place that `lift` got for the row's first slot.
+  template <class R>
+  JB_INLINE typename R::Result finish(const R& reducer, typename R::State state, int terms,
+                                      [[maybe_unused]] int64_t row,
+                                      [[maybe_unused]] int origin = 0) const {
+    const typename R::Result finished = reducer.finish(state, terms);
+    if constexpr (GivesPlace<R>) {
+      if (finished < 0) return axis_length;
+      return order.is_given() ? place_of(row, finished - origin) : finished - origin;
+    } else {
+      return finished;
+    }
   }
 };
 
 // cotangent, counts -> result, workspace, with the attribute `features`.
 Planned<ReduceSegmentsPlan> plan_sum_segments(const Call& call);
+
+// x, counts, [starts], [order], [lengths], fill_value -> result, workspace, with the attributes
+// `features`, `op`, `starts`, `order` and `lengths`. The last three say whether those are given.
+Planned<ReduceSegmentsPlan> plan_segment_reduce(const Call& call);
 
 // These choose the kernel, cut the partition and take its workspace, for a result that is not
 // empty.

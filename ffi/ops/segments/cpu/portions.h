@@ -18,7 +18,8 @@ void for_each_portion(const Plan& plan, int64_t bytes, const Threads& threads, V
   find_chunk_starts(plan.partition, threads);
   threads.for_each(plan.num_blocks, bytes / plan.num_blocks, [&](int64_t block) {
     auto number = static_cast<uint32_t>(block);
-    const uint32_t part = plan.num_parts.take_digit(number);
+    uint32_t part = 0;
+    if constexpr (requires { plan.num_parts; }) part = plan.num_parts.take_digit(number);
     visit(find_portion(plan.partition, number), part);
   });
 }
@@ -30,7 +31,10 @@ class SegmentReader {
       : partition_(partition),
         portion_(portion),
         last_(partition.first_count(portion.row + portion.rows - 1) + portion.first_segment +
-              portion.segments) {}
+              portion.segments),
+        row_(portion.row),
+        next_begin_(portion.row * partition.size + portion.chunk.start),
+        left_(portion.segments) {}
 
   // Calls `visit(segment, begin, end)` with the slots of the portion's segments in `row`, in order,
   // for as long as it returns true.
@@ -53,34 +57,35 @@ class SegmentReader {
   }
 
   // Calls `visit(begin, count)` for all of the portion's segments in order, with the slots numbered
-  // through the whole array. It is one loop, so a new row costs no more than a new segment.
+  // through the whole array. The portion must have its segments whole.
   template <class Visit>
   JB_INLINE void for_all(Visit&& visit) {
-    const int64_t size = partition_.size, start = portion_.chunk.start;
-    const int segments = portion_.segments, last_segment = portion_.first_segment + segments;
-    int64_t row = portion_.row, begin = row * size + start, row_end = (row + 1) * size;
-    for (int left = segments; left > 0 && row < portion_.row + portion_.rows;) {
-      // Rows that share their counts read them once.
-      const int64_t place = partition_.first_count(row) + last_segment - left;
-      if (place != begin_ || place == end_) read_from(place);
-      for (const uint32_t count : std::span(counts_, end_ - begin_)) {
-        const int64_t end = least(begin + count, row_end);
-        visit(begin, static_cast<int>(end - begin));
-        begin = end;
-        if (--left == 0) {
-          left = segments;
-          begin = row_end + start;
-          row_end += size;
-          ++row;
-        }
-      }
+    while (const int found = find_next()) {
+      for (int i = 0; i < found; ++i) visit(found_begins_[i], found_counts_[i]);
     }
+  }
+
+  // The same, and `visit_gap(begin, count)` for the slots between them.
+  template <class Visit, class VisitGap>
+  JB_INLINE void for_all(Visit&& visit, VisitGap&& visit_gap) {
+    int64_t done = portion_.row * partition_.size + portion_.begin;
+    const int64_t end = done + int64_t{portion_.rows} * (portion_.end - portion_.begin);
+    for_all([&](int64_t begin, int count) {
+      if (done < begin) visit_gap(done, begin - done);
+      visit(begin, count);
+      done = begin + count;
+    });
+    if (done < end) visit_gap(done, end - done);
   }
 
  private:
   static constexpr int kAtOnce = 512;
 
   void read_from(int64_t place);
+  // Finds the next segments of `for_all`, and returns how many.
+  int find_next();
+  template <bool kHasStarts>
+  int find_next();
 
   const Partition& partition_;
   const Portion portion_;
@@ -88,7 +93,13 @@ class SegmentReader {
   const int64_t last_;
   int64_t begin_ = 0, end_ = 0;
   // Each is limited to the range from 0 to the row's size.
-  uint32_t counts_[kAtOnce];
+  uint32_t counts_[kAtOnce], starts_[kAtOnce + 1];
+
+  // Where `for_all` has got to, and the segments of that row that are left.
+  int64_t row_, next_begin_;
+  int left_;
+  int64_t found_begins_[2 * kAtOnce];
+  int found_counts_[2 * kAtOnce];
 };
 
 }  // namespace baracuda::cpu

@@ -3,115 +3,97 @@
 
 #include "ops/segments/reduce_segments.h"
 
-#include "cpu/reduce.h"
+#include "ops/segments/cpu/fold.h"
 #include "ops/segments/cpu/portions.h"
 
 namespace baracuda::cpu {
 namespace {
 
-// A segment of single elements is taken this many at a time.
-constexpr int kStep = 16;
-// From this length on, the more numerous lanes of `combine_slices_into` repay what joining them
-// costs.
-constexpr int kLongSegment = 2048;
-
-// The last step masks the elements beyond the segment, so that a short segment's length is never a
-// branch. It may read up to `kStep` of them. The vectors are explicit because compilers do not find
-// them.
-template <class R, class State = typename R::State>
-JB_INLINE State reduce_short(const typename R::Term* terms, int count) {
-  using Position = std::make_signed_t<Bits<sizeof(State)>>;
-  typedef State States __attribute__((vector_size(4 * sizeof(State))));
-  typedef Position Positions __attribute__((vector_size(4 * sizeof(State))));
-  const auto join = [](const auto& four) {
-    return R::combine(R::combine(four[0], four[2]), R::combine(four[1], four[3]));
-  };
-
-  const States identity = {R::identity(), R::identity(), R::identity(), R::identity()};
-  States states = identity;
-  do {
-    States fours[kStep / 4];
-    to_accumulators(terms, reinterpret_cast<State*>(fours), kStep);
-    const Positions left = Position{count} - Positions{0, 1, 2, 3};
-    for (Position i = 0; i < kStep / 4; ++i) fours[i] = left > 4 * i ? fours[i] : identity;
-    states = R::combine(states, join(fours));
-    terms += kStep;
-  } while ((count -= kStep) > 0);
-  return join(states);
-}
-
-// For the segments that `reduce_short` cannot take as they lie: the long ones, and the array's
-// last.
-template <class R, class T>
-[[gnu::noinline]] typename R::State reduce_other(const T* terms, int count) {
-  if (count >= kLongSegment) {
-    typename R::State state = R::identity();
-    combine_slices_into<R>(&state, terms, 1, count);
-    return state;
-  }
-  T padded[kLongSegment + kStep];
-  std::fill_n(std::copy_n(terms, count, padded), kStep, T{});
-  return reduce_short<R>(padded, count);
-}
-
-int64_t bytes_moved(const ReduceSegmentsPlan& plan) {
-  const int64_t slices = plan.partition.rows * plan.partition.segments;
-  return plan.source_bytes + slices * plan.features * width_of(plan.dtype);
-}
-
-template <class R, class T = typename R::Term>
-void reduce_elements(const ReduceSegmentsPlan& plan, const Threads& threads) {
-  for_each_portion(plan, bytes_moved(plan), threads, [&plan](const Portion& portion, uint32_t) {
-    const Partition& partition = plan.partition;
-    const T* source = reinterpret_cast<const T*>(plan.source);
-    T* result = reinterpret_cast<T*>(plan.result) + portion.row * partition.segments +
-                portion.first_segment;
-    const int64_t last_end = partition.rows * partition.size - kStep;
-    SegmentReader(partition, portion).for_all([&](int64_t begin, int count) {
-      if (count < kLongSegment && begin + count <= last_end) [[likely]] {
-        *result++ = R::finish(reduce_short<R>(source + begin, count));
-      } else {
-        *result++ = R::finish(reduce_other<R>(source + begin, count));
+// `begin` counts from the start of the row's order.
+template <class R>
+void fold_ordered(const ReduceSegmentsPlan& plan, const R& reducer, const Slices<R, false>& slices,
+                  typename Slices<R, false>::States& states, int64_t row, int begin, int count) {
+  // No prefetcher can follow an order.
+  constexpr int kAhead = 8;
+  const auto leaf = [&](typename R::State* into, int first, int slots) {
+    for (int i = first; i < first + slots; ++i) {
+      if (begin + i < plan.partition.size - kAhead) {
+        const int ahead = most(plan.place_of(row, begin + i + kAhead), 0);
+        __builtin_prefetch(slices.at(row * plan.axis_length + ahead));
       }
-    });
+      if (const int place = plan.place_of(row, begin + i); place >= 0) {
+        slices.combine(reducer, into, row * plan.axis_length + place, slices.features(), i);
+      }
+    }
+  };
+  fold_tree<R>(states, slices.features(), 0, count, leaf);
+}
+
+// It has its own copy of the plan, which no store can change.
+template <class R, bool kOne>
+void reduce_portion(const ReduceSegmentsPlan& shared_plan, const R reducer, const Portion& portion,
+                    uint32_t part) {
+  using Result = typename R::Result;
+  const ReduceSegmentsPlan plan = shared_plan;
+  const Partition& partition = plan.partition;
+  const Slices<R, kOne> slices(plan, part);
+  const int64_t first_segment = portion.row * partition.segments + portion.first_segment;
+  Result* result =
+      reinterpret_cast<Result*>(plan.result) + first_segment * slices.stride() + slices.skipped();
+  alignas(64) typename Slices<R, kOne>::States states;
+  uint32_t slice = 0;
+  SegmentReader(shared_plan.partition, portion).for_all([&](int64_t begin, int count) {
+    const int64_t row = portion.row + partition.by_segments.divide(slice);
+    const int first_slot = static_cast<int>(begin - row * partition.size);
+    const int terms = least(plan.terms_of(first_segment + slice++, count), count);
+    if constexpr (kOne) {
+      // Empty segments come at random, so both answers are found and no branch is taken.
+      fold(reducer, slices, states, begin, count);
+      const Result both[] = {plan.fill_of<Result>(row, 0),
+                             plan.finish(reducer, states[0], terms, row, -first_slot)};
+      *result = both[terms > 0];
+    } else if (terms > 0) {
+      plan.order.is_given() ? fold_ordered(shared_plan, reducer, slices, states, row, first_slot, count)
+                            : fold(reducer, slices, states, begin, count);
+      for (int i = 0; i < slices.features(); ++i) {
+        result[i] = plan.finish(reducer, states[i], terms, row, -first_slot);
+      }
+    } else {
+      const Result fills[] = {plan.fill_of<Result>(row, 0), plan.fill_of<Result>(row, 1)};
+      for (int i = 0; i < slices.features(); ++i) result[i] = i % 2 ? fills[1] : fills[0];
+    }
+    result += slices.stride();
   });
 }
 
-template <class R, class T = typename R::Term>
-void reduce_slices(const ReduceSegmentsPlan& plan, const Threads& threads) {
-  for_each_portion(
-      plan, bytes_moved(plan), threads, [&plan](const Portion& portion, uint32_t part) {
-        const Partition& partition = plan.partition;
-        const int64_t stride = plan.features, skipped = int64_t{part} * plan.lanes;
-        const int features = static_cast<int>(least<int64_t>(plan.lanes, stride - skipped));
-        alignas(64) typename R::State states[kCpuPartFeatures];
-        const T* source = reinterpret_cast<const T*>(plan.source) + skipped;
-        T* result = reinterpret_cast<T*>(plan.result) + skipped +
-                    (portion.row * partition.segments + portion.first_segment) * stride;
-        SegmentReader(partition, portion).for_all([&](int64_t begin, int count) {
-          std::fill_n(states, features, R::identity());
-          if (features == stride) {
-            combine_slices_into<R>(states, source + begin * stride, features, count);
-          } else {
-            for (int64_t slot = begin; slot < begin + count; ++slot) {
-              combine_into<R>(states, source + slot * stride, features);
-            }
-          }
-          finish_into<R>(result, states, features);
-          result += stride;
-        });
-      });
+int64_t bytes_moved(const ReduceSegmentsPlan& plan) {
+  const Partition& partition = plan.partition;
+  return partition.rows * (int64_t{partition.size} + partition.segments) * plan.features * plan.width;
+}
+
+template <class R>
+void reduce_elements(const ReduceSegmentsPlan& plan, const R& reducer, const Threads& threads) {
+  for_each_portion(plan, bytes_moved(plan), threads, [&](const Portion& portion, uint32_t) {
+    reduce_portion<R, true>(plan, reducer, portion, 0);
+  });
+}
+
+template <class R>
+void reduce_slices(const ReduceSegmentsPlan& plan, const R& reducer, const Threads& threads) {
+  for_each_portion(plan, bytes_moved(plan), threads, [&](const Portion& portion, uint32_t part) {
+    reduce_portion<R, false>(plan, reducer, portion, part);
+  });
 }
 
 }  // namespace
 
 void run(const ReduceSegmentsPlan& plan, const Threads& threads) {
-  visit_sum(plan.dtype, [&]<class R>(R) {
+  visit_reduction(plan.op, plan.dtype, [&](const auto& reducer) {
     switch (plan.kernel) {
       case ReduceSegmentsPlan::Kernel::kElements:
-        return reduce_elements<R>(plan, threads);
+        return reduce_elements(plan, reducer, threads);
       case ReduceSegmentsPlan::Kernel::kSlices:
-        return reduce_slices<R>(plan, threads);
+        return reduce_slices(plan, reducer, threads);
       default:
         no_such_kernel();
     }

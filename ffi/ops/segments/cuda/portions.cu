@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kScanThreads)
   } exchange;
   __shared__ Scan::TempStorage scanning;
 
-  const AddUpTo add = {static_cast<uint32_t>(partition.size)};
+  const Advance advance = partition.advance();
   uint32_t carried = 0;
   for (int done = 0; done < partition.num_chunks; done += kEach * kScanThreads) {
     auto* table = reinterpret_cast<uint32_t*>(partition.table_of(blockIdx.x) + done);
@@ -47,8 +47,8 @@ __global__ void __launch_bounds__(kScanThreads)
     uint32_t entries[kEach], total;
     Load(exchange.load).Load(table, entries, left - 1, 0u);
     __syncthreads();
-    Scan(scanning).ExclusiveScan(entries, entries, carried, add, total);
-    carried = add(carried, total);
+    Scan(scanning).ExclusiveScan(entries, entries, carried, advance, total);
+    carried = advance(carried, total);
     Store(exchange.store).Store(table, entries, left);
     __syncthreads();
   }

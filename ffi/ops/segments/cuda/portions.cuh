@@ -17,28 +17,29 @@ namespace baracuda::cuda {
 // block scans for itself to save a launch. A longer row gets their starts.
 void tabulate_chunks(const Partition& partition, const Stream& stream);
 
-// The slots of a chunk that is not its row's last, up to the row's size. It includes a `scan`.
+// The reach of a chunk that is not its row's last. It includes a `scan`.
 JB_DEVICE uint32_t total_of_chunk(const Partition& partition, int64_t row, int chunk) {
   constexpr int kBatch = 16;
-  const AddUpTo add = {static_cast<uint32_t>(partition.size)};
-  uint32_t sum = 0;
-  visit_width<8>(partition.counts.width, [&]<class Count>(Count) {
-    const Count* counts = reinterpret_cast<const Count*>(partition.counts.data) +
+  const Advance advance = partition.advance();
+  const Integers& format = advance.by_starts ? partition.starts : partition.counts;
+  uint32_t reach = 0;
+  visit_width<8>(format.width, [&]<class Integer>(Integer) {
+    const Integer* next = reinterpret_cast<const Integer*>(format.data) +
                           partition.first_count(row) + chunk * partition.chunk_segments +
                           thread_index();
     JB_NO_UNROLL
-    for (int left = partition.chunk_segments - thread_index(); left > 0;
+    for (int left = partition.chunk_segments + advance.by_starts - thread_index(); left > 0;
          left -= kBatch * kPortionThreads) {
-      Count batch[kBatch];
+      Integer batch[kBatch];
       JB_UNROLL
       for (int k = 0; k < kBatch; ++k)
-        batch[k] = k * kPortionThreads < left ? counts[k * kPortionThreads] : 0;
+        batch[k] = k * kPortionThreads < left ? next[k * kPortionThreads] : 0;
       JB_UNROLL
-      for (const Count count : batch) sum = add(sum, partition.counts.clamp(count, add.limit));
-      counts += kBatch * kPortionThreads;
+      for (const Integer each : batch) reach = advance(reach, format.clamp(each, advance.size));
+      next += kBatch * kPortionThreads;
     }
   });
-  return scan<kPortionThreads>(sum, add).total;
+  return scan<kPortionThreads>(reach, advance).total;
 }
 
 // The last chunk whose first step is not after `step`, probing with the whole block.
@@ -73,9 +74,9 @@ JB_DEVICE Portion find_portion(const Partition& partition, uint32_t number) {
   }
   __shared__ Chunk found;
   const int i = thread_index();
-  const AddUpTo add = {static_cast<uint32_t>(partition.size)};
-  const uint32_t total = i < chunks - 1 ? table[i] : add.limit;
-  const uint32_t start = scan<kPortionThreads>(total, add).before, end = add(start, total);
+  const Advance advance = partition.advance();
+  const uint32_t total = i < chunks - 1 ? table[i] : advance.size;
+  const uint32_t start = scan<kPortionThreads>(total, advance).before, end = advance(start, total);
   if (i < chunks && partition.first_step(i, start) <= step &&
       step < partition.first_step(i + 1, end)) {
     found = {i, static_cast<int>(start), static_cast<int>(end)};
@@ -91,12 +92,10 @@ JB_DEVICE void for_each_portion(const Partition& partition, uint32_t number, Vis
   uint32_t step = 0;
   do {
     if (partition.walks_rows && step == partition.first_step(chunk.number + 1, chunk.end)) {
-      const uint32_t size = partition.size;
       const bool is_last = ++chunk.number == partition.num_chunks - 1;
       chunk.start = chunk.end;
-      chunk.end = is_last
-                      ? size
-                      : least(chunk.start + total_of_chunk(partition, number, chunk.number), size);
+      chunk.end = is_last ? partition.size
+                          : partition.advance()(chunk.start, total_of_chunk(partition, number, chunk.number));
     }
     visit(partition.walks_rows ? partition.portion(number, step, chunk)
                                : find_portion(partition, number));

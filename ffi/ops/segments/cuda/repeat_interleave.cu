@@ -35,6 +35,7 @@ JB_DEVICE Vector fill_vector(const Fill& fill, int64_t row) {
 template <class Unit, bool kOneUnit>
 JB_DEVICE void repeat_narrow_portion(const RepeatInterleavePlan& plan, const Portion& portion,
                                      Divider by_units, int stage_offset, int packed_offset) {
+  __builtin_assume(!plan.partition.starts.is_given());
   if (portion.begin == portion.end) return;
   const int units = kOneUnit ? 1 : by_units.divisor;
   const auto take_unit = [&](uint32_t& i) { return kOneUnit ? 0 : by_units.take_digit(i); };
@@ -50,8 +51,9 @@ JB_DEVICE void repeat_narrow_portion(const RepeatInterleavePlan& plan, const Por
   const int end = map.end_slice();
 #pragma unroll 4
   for (int slice = map.first_slice() + thread_index(); slice < end; slice += kThreads) {
-    if (map.last_slot(slice) == SlotMap::kNone) continue;
-    const int rank = map.rank_at(map.last_slot(slice));
+    const SlotMap::Extent extent = map.extent(slice);
+    if (extent.slots() == 0) continue;
+    const int rank = map.rank_at(extent.begin);
     JB_NO_UNROLL
     for (int unit = 0; unit < units; ++unit)
       packed[rank * units + unit] = slices[slice * units + unit];
@@ -109,6 +111,7 @@ __global__ void __launch_bounds__(kThreads)
   uint32_t number = blockIdx.x;
   const int64_t skipped = int64_t{plan.num_parts.take_digit(number)} * plan.part_bytes;
   const Portion portion = find_portion(plan.partition, number);
+  __builtin_assume(!plan.partition.starts.is_given());
   if (portion.begin == portion.end) return;
   const SlotMap map(plan.partition, portion);
   finish_spans();

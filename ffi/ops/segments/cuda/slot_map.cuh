@@ -1,7 +1,7 @@
 // Works out, from a portion's counts, which segment each of its slots belongs to.
 //
 // The portion's slots fall into *fragments*: one for each segment that has slots here, and one for
-// each row's padding. The map has a bit for each slot, which is set where a fragment starts. A
+// each gap or row's padding. The map has a bit for each slot, which is set where a fragment starts. A
 // fragment's *rank* is the number of fragments before it. Slots and slices are numbered from the
 // portion's start, row after row.
 //
@@ -25,57 +25,67 @@ class SlotMap {
   static constexpr int kThreads = kPortionThreads;
 
  public:
-  // Stands for the slot of a segment or a padding that has none in the portion.
+  // Stands for the slot of a padding that has none in the portion.
   static constexpr int kNone = -1;
 
-  // The segment that holds the slot just before an end of the portion, with its slots in the row.
+  // The segment that holds the slot just before an end of the portion, or whose gap does, with its
+  // slots in the row.
   struct Edge {
     int slice, begin, end;
   };
 
+  // A segment's slots in the portion.
+  struct Extent {
+    int begin, end;
+
+    JB_DEVICE int slots() const { return end - begin; }
+  };
+
   // The map takes the front of the dynamic shared memory.
   JB_INLINE static int shared_bytes(const Partition& partition) {
-    return word_bytes(partition) + stage_bytes(partition.max_slices() * sizeof(int32_t));
+    return word_bytes(partition) + entry_bytes(partition) * (1 + partition.starts.is_given());
   }
 
-  // Starts loading the counts. `finish_spans` has to come before `build`.
-  JB_DEVICE SlotMap(const Partition& partition, const Portion& portion)
-      : partition_(partition), portion_(portion) {
-    const Counts& format = partition.counts;
-    const int64_t first = partition.first_count(portion.row) + portion.first_segment;
-    const bool repeats = format.shared && portion.rows > 1;
-    std::byte* stage = dynamic_shared() + word_bytes(partition);
-    if (format.width == sizeof(int32_t) && format.is_signed && !repeats) {
-      const int64_t total = partition.first_count(partition.rows - 1) + partition.segments;
-      entries_ = start_span<kThreads>({format.data, total * format.width},
-                                      reinterpret_cast<const int32_t*>(format.data) + first,
-                                      portion.slices(), stage, portion.has_large_chunk());
-    } else {
-      entries_ = reinterpret_cast<int32_t*>(stage);
-      visit_width<8>(format.width, [&]<class Count>(Count) {
-        const Count* counts = reinterpret_cast<const Count*>(format.data) + first;
-#pragma unroll 4
-        for (int i = thread_index(); i < portion.slices(); i += kThreads) {
-          uint32_t row = i;
-          entries_[i] = format.clamp(counts[repeats ? partition.by_segments.take_digit(row) : i],
-                                     partition.size);
-        }
-      });
-    }
+  // Starts loading the counts. `finish_spans` has to come before `build`. The bits of a map that is
+  // `mirrored` number the slots from the portion's end, and it has no ranks.
+  JB_DEVICE SlotMap(const Partition& partition, const Portion& portion, bool mirrored = false)
+      : partition_(partition), portion_(portion), mirrored_(mirrored) {
+    const int offset = word_bytes(partition);
+    entries_ = start_integers(partition.counts, offset);
+    if (has_starts()) starts_ = start_integers(partition.starts, offset + entry_bytes(partition));
 
     JB_NO_UNROLL
     for (int i = thread_index(); i < num_words(); i += kThreads) words()[i].starts = 0;
     if (thread_index() == 0) {
-      fixed().low = {portion.begin > portion.chunk.start ? portion.slices() : -1, 0, 0};
-      fixed().high = {portion.slices(), 0, 0};
+      // An end that no segment claims is in the padding, or else in the gap before the first.
+      const int unclaimed = has_starts() ? -1 : portion.slices();
+      fixed().low = {portion.begin > portion.chunk.start ? unclaimed : -1, 0, 0};
+      fixed().high = {portion.end < portion.chunk.end ? unclaimed : portion.slices(), 0, 0};
       fixed().padding_slots[0] = kNone;
     }
   }
 
-  // Ends with a barrier.
-  JB_DEVICE void build() const {
-    portion_.rows > 1 ? mark_fragments<true>() : mark_fragments<false>();
+  // Calls `visit_gap(begin, end)` in some thread for each gap or padding that has slots, with those
+  // as the bits number them. It ends with a barrier.
+  template <class VisitGap>
+  JB_DEVICE void build(VisitGap visit_gap) const {
+    const auto mark_gap = [&](uint32_t begin, uint32_t end) {
+      if (begin >= end) return;
+      mark(begin);
+      visit_gap(boundary(begin), boundary(end));
+    };
+    if (has_starts()) {
+      mark_placed_fragments(mark_gap);
+    } else if (portion_.rows > 1) {
+      mark_fragments<true>(mark_gap);
+    } else {
+      mark_fragments<false>(mark_gap);
+    }
     __syncthreads();
+  }
+
+  JB_DEVICE void build() const {
+    build([](int, int) {});
   }
 
   // Makes `rank_at` work. It ends with a barrier too.
@@ -94,17 +104,18 @@ class SlotMap {
     __syncthreads();
   }
 
-  // Where there is no such segment, `low` is before all slices, or after them in the padding, and
-  // `high` is after them.
+  // Where there is no such segment, an edge has no slots, and lies before or after all slices.
   JB_DEVICE static const Edge& low() { return fixed().low; }
   JB_DEVICE static const Edge& high() { return fixed().high; }
 
-  // The slices for which `last_slot` is known. No others have a fragment.
+  // The slices for which `extent` is known. No others have a fragment.
   JB_DEVICE int first_slice() const { return most(low().slice, 0); }
   JB_DEVICE int end_slice() const { return least(high().slice + 1, portion_.slices()); }
 
-  JB_DEVICE int last_slot(int slice) const { return entries_[slice]; }
-  JB_DEVICE static int padding_slot(int row) { return fixed().padding_slots[row]; }
+  JB_DEVICE Extent extent(int slice) const {
+    const uint32_t entry = entries_[slice];
+    return {int(entry & 0xffff), int(entry >> 16)};
+  }
 
   JB_DEVICE static int rank_at(uint32_t slot) {
     const Word word = words()[slot / 32];
@@ -134,12 +145,13 @@ class SlotMap {
   // An *item* is a slice, or with this flag the row whose padding it is.
   static constexpr uint32_t kPadding = 0x8000;
 
-  // Calls `visit(rank, item)` once for each fragment, in some thread.
+  // Calls `visit(rank, item)` once for each fragment, in some thread. This and the next are for a
+  // partition without starts.
   template <class Visit>
   JB_DEVICE void for_each_fragment(Visit visit) const {
     JB_NO_UNROLL
     for (int slice = first_slice() + thread_index(); slice < end_slice(); slice += kThreads) {
-      if (last_slot(slice) != kNone) visit(rank_at(last_slot(slice)), slice);
+      if (const Extent own = extent(slice); own.slots() > 0) visit(rank_at(own.begin), slice);
     }
     for_each_padding([&](int rank, int row) { visit(rank, kPadding | row); });
   }
@@ -148,7 +160,7 @@ class SlotMap {
   JB_DEVICE void for_each_padding(Visit visit) const {
     JB_NO_UNROLL
     for (int row = thread_index(); row < portion_.rows; row += kThreads) {
-      if (padding_slot(row) != kNone) visit(rank_at(padding_slot(row)), row);
+      if (const int slot = fixed().padding_slots[row]; slot != kNone) visit(rank_at(slot), row);
     }
   }
 
@@ -174,9 +186,60 @@ class SlotMap {
     return whole_vectors(((partition.max_slots() >> 5) + 2) * sizeof(Word));
   }
 
-  JB_DEVICE static void mark(uint32_t slot) {
-    atomicOr(&words()[slot / 32].starts, 1u << slot % 32);
+  JB_INLINE static int entry_bytes(const Partition& partition) {
+    return stage_bytes(partition.max_slices() * sizeof(int32_t));
   }
+
+  JB_DEVICE bool has_starts() const { return partition_.starts.is_given(); }
+
+  // Starts loading the portion's counts or starts as int32, of which some may be out of range.
+  JB_DEVICE int32_t* start_integers(const Integers& format, int offset) const {
+    const int64_t first = partition_.first_count(portion_.row) + portion_.first_segment;
+    const bool repeats = format.shared && portion_.rows > 1;
+    if (format.width != sizeof(int32_t) || !format.is_signed || repeats) {
+      convert_integers(format, first, portion_.slices(), partition_.by_segments, repeats,
+                       partition_.size, offset);
+      return reinterpret_cast<int32_t*>(dynamic_shared() + offset);
+    }
+    const int64_t total = partition_.first_count(partition_.rows - 1) + partition_.segments;
+    return start_span<kThreads>({format.data, total * format.width},
+                                reinterpret_cast<const int32_t*>(format.data) + first,
+                                portion_.slices(), dynamic_shared() + offset,
+                                portion_.has_large_chunk());
+  }
+
+  __device__ __noinline__ static void convert_integers(Integers format, int64_t first, int count,
+                                                       Divider by_segments, bool repeats,
+                                                       uint32_t size, int offset) {
+    int32_t* converted = reinterpret_cast<int32_t*>(dynamic_shared() + offset);
+    visit_width<8>(format.width, [&]<class Integer>(Integer) {
+      const Integer* integers = reinterpret_cast<const Integer*>(format.data) + first;
+#pragma unroll 4
+      for (int i = thread_index(); i < count; i += kThreads) {
+        uint32_t row = i;
+        converted[i] = format.clamp(integers[repeats ? by_segments.take_digit(row) : i], size);
+      }
+    });
+  }
+
+  // The bit of the boundary in front of a slot.
+  JB_DEVICE uint32_t boundary(uint32_t slot) const {
+    return mirrored_ ? portion_.slots() - slot : slot;
+  }
+
+  JB_DEVICE void mark(uint32_t slot) const {
+    const uint32_t bit = boundary(slot);
+    atomicOr(&words()[bit / 32].starts, 1u << bit % 32);
+  }
+
+  JB_DEVICE void mark_segment(int slice, uint32_t begin, uint32_t end) const {
+    static_assert(kMaxPieceSlots <= 0xffff);
+    entries_[slice] = begin | end << 16;
+    if (begin < end) mark(begin);
+  }
+
+  // This flag makes a scan a segmented one.
+  static constexpr uint32_t kRestarts = 1u << 31;
 
   // Where the segment of `slice` ends if it starts at `begin`, up to `limit`.
   JB_DEVICE uint32_t end_of(int slice, uint32_t begin, uint32_t limit) const {
@@ -184,9 +247,9 @@ class SlotMap {
   }
 
   // Each thread takes consecutive slices, an odd number so that threads use different banks, and
-  // replaces their counts with their last slots.
-  template <bool kSeveralRows>
-  JB_DEVICE void mark_fragments() const {
+  // replaces their counts with their extents.
+  template <bool kSeveralRows, class MarkGap>
+  JB_DEVICE void mark_fragments(MarkGap mark_gap) const {
     const uint32_t size = partition_.size, low = portion_.begin, high = portion_.end;
     const int each = ceil_div<uint32_t>(portion_.slices(), kThreads) | 1;
     const int first = thread_index() * each, end = least(first + each, portion_.slices());
@@ -195,8 +258,6 @@ class SlotMap {
         kSeveralRows ? first + portion_.segments - partition_.by_segments.take_digit(row) : 0;
 
     // Only the slices of the thread's last row matter to the next thread.
-    // This flag makes the scan a segmented one.
-    constexpr uint32_t kRestarts = 1u << 31;
     const bool restarts = kSeveralRows && first_row_end <= end;
     uint32_t own = thread_index() == 0 ? portion_.chunk.start : 0;
 #pragma unroll 4
@@ -215,7 +276,7 @@ class SlotMap {
     uint32_t origin = row * size - low;
     const auto pad = [&](uint32_t from) {
       fixed().padding_slots[row] = from < high ? int(origin + from) : kNone;
-      if (from < high) mark(origin + from);
+      mark_gap(origin + from, origin + high);
     };
     if constexpr (!kSeveralRows) {
       if (thread_index() == kThreads - 1) pad(most(stop, low));
@@ -232,8 +293,7 @@ class SlotMap {
     for (int i = first; i < end; ++i) {
       begin = end_of(i, begin, high);
       const uint32_t to = kSeveralRows ? begin : most(begin, low);
-      entries_[i] = from < to ? int(origin + to) - 1 : kNone;
-      if (from < to) mark(origin + from);
+      mark_segment(i, origin + from, origin + to);
       from = to;
       if (kSeveralRows && i + 1 == row_end) {
         pad(from);
@@ -241,6 +301,48 @@ class SlotMap {
         row_end += portion_.segments;
         origin += size;
         begin = from = 0;
+      }
+    }
+  }
+
+  // The same where there are starts, each of which is raised to the one before it.
+  template <class MarkGap>
+  JB_DEVICE void mark_placed_fragments(MarkGap mark_gap) const {
+    const int size = partition_.size, low = portion_.begin, high = portion_.end;
+    const int each = ceil_div<uint32_t>(portion_.slices(), kThreads) | 1;
+    const int first = thread_index() * each, end = least(first + each, portion_.slices());
+    uint32_t row = first;
+    int segment = partition_.by_segments.take_digit(row);
+
+    const bool restarts = portion_.rows > 1 && first + portion_.segments - segment <= end;
+    int own = 0;
+#pragma unroll 4
+    for (int i = restarts ? partition_.by_segments.divide(end) * portion_.segments : first; i < end;
+         ++i) {
+      own = most(own, starts_[i]);
+    }
+    const auto combine = [](uint32_t a, uint32_t b) {
+      return b & kRestarts ? b : (a & kRestarts) | most(a & ~kRestarts, b);
+    };
+    int next = scan<kThreads>(own | (restarts ? kRestarts : 0), combine).before & ~kRestarts;
+    next = most(next, portion_.chunk.start);
+
+    uint32_t origin = row * size - low;
+    const auto inside = [&](int slot) { return origin + least(most(slot, low), high); };
+    JB_NO_UNROLL
+    for (int i = first; i < end; ++i) {
+      const int begin = least(most(next, starts_[i]), size);
+      if (segment == 0) mark_gap(inside(portion_.chunk.start), inside(begin));
+      const bool is_last = ++segment == portion_.segments;
+      next = is_last ? portion_.chunk.end : least(most(begin, starts_[i + 1]), size);
+      const int stop = end_of(i, begin, next);
+      if (begin < low && low <= next) fixed().low = {i, begin, stop};
+      if (begin < high && high <= next && high < portion_.chunk.end) fixed().high = {i, begin, stop};
+      mark_segment(i, inside(begin), inside(stop));
+      mark_gap(inside(stop), inside(next));
+      if (is_last) {
+        segment = next = 0;
+        origin += size;
       }
     }
   }
@@ -253,7 +355,9 @@ class SlotMap {
 
   const Partition& partition_;
   const Portion& portion_;
+  const bool mirrored_;
   int32_t* entries_;
+  const int32_t* starts_ = nullptr;
 };
 
 }  // namespace baracuda::cuda

@@ -1,0 +1,50 @@
+// What the tunings of the CUDA kernels on segments share. Their constants were tuned on an H100,
+// against the tables and the sweep of `python -m benchmarks`.
+
+#pragma once
+
+#include <cstdlib>
+
+#include "ops/segments/slices.h"
+
+#define KNOB(name, value) (getenv(name) ? int64_t(atoll(getenv(name))) : int64_t(value))
+
+namespace baracuda {
+
+// One long segment makes the counts seem larger than most are, and shorter chunks would then be
+// many.
+inline constexpr int64_t kMinChunkSegments = 896;
+// The most shared memory for a piece's terms.
+inline constexpr int64_t kMaxStagedBytes = 52 * 1024;
+
+// Cuts a partition. Where a row has several chunks, most of them are made to nearly fill whole
+// pieces. A single chunk needs no table, which is worth scanning it again for each of a few pieces.
+void cut(Partition& partition, int64_t min_segments, int64_t max_segments, int64_t max_slots);
+
+// Lets each block walk a row, where that is faster than a table of the chunks.
+void consider_walking_rows(Partition& partition, int64_t slice_bytes);
+
+// How a plan that reads slices may be cut, given the workspace.
+class Room {
+ public:
+  // Each boundary between pieces takes `boundary_bytes` of the workspace.
+  Room(const SlicesPlan& plan, const Workspace& workspace, int64_t boundary_bytes);
+
+  // The widest part of which a piece fits in shared memory.
+  int64_t max_staged_lanes() const;
+
+  // Cuts the partition into pieces of about `slots`, and chunks that have at most `cell_bytes` of
+  // states, if the block keeps those.
+  void cut(SlicesPlan& plan, int64_t slots, int64_t max_slots, int64_t cell_bytes = 0) const;
+
+ private:
+  int64_t workspace_bytes_, min_slots_, max_staged_lanes_;
+};
+
+// Sets the features of a block, with `vector_size` for each lane.
+void set_lanes(SlicesPlan& plan, int64_t lanes, int vector_size = 1);
+
+// The same for a staged piece. Returns the slots that about `bytes` of shared memory hold.
+int64_t set_staged_lanes(SlicesPlan& plan, int64_t lanes, int64_t bytes);
+
+}  // namespace baracuda

@@ -1,0 +1,87 @@
+// Chooses the kernel of a reduction on CUDA, and cuts it into blocks.
+
+#include "cuda/sizes.h"
+#include "ops/segments/reduce_segments.h"
+#include "ops/segments/tuning/cuda.h"
+
+namespace baracuda {
+namespace {
+
+using cuda::kSectorBytes;
+
+// Narrower slices than this waste much of the sectors that they touch in global memory.
+constexpr int64_t kMinWideSliceBytes = 192;
+// With more states than this for a slice, too few segments' fit in shared memory.
+constexpr int64_t kMaxNarrowStateBytes = 64;
+// What a block reduces from shared memory, and the states that it may keep there.
+constexpr int64_t kStagedBytes = 32 * 1024, kCellBytes = 16 * 1024;
+// What a block reduces from global memory.
+constexpr int64_t kWideBytes = 96 * 1024;
+constexpr int64_t kMaxWideLanes = 16;
+// The slices of so many slots of an order are kept in shared memory.
+constexpr int64_t kMaxOrderedSlots = 2048;
+
+// The widest part of `columns` that leaves few of a block's threads idle.
+int lanes_for(int64_t columns, int64_t max_lanes) {
+  int best = 1;
+  double best_use = 0;
+  const int64_t fewest = ceil_div(columns, max_lanes);
+  for (int64_t parts = fewest; parts <= fewest + ceil_div<int64_t>(fewest, 2);
+       parts += ceil_div<int64_t>(fewest, 4)) {
+    const int64_t lanes = ceil_div(columns, parts);
+    const double use = double(columns) / double(parts) * double(kPortionThreads / lanes);
+    if (use > 1.1 * best_use) {
+      best = static_cast<int>(lanes);
+      best_use = use;
+    }
+  }
+  return best;
+}
+
+void cut_wide_slices(ReduceSegmentsPlan& plan, const Room& room, bool writes_much) {
+  const int vector_size = wide_vector_size(plan.width), vector_bytes = vector_size * plan.width;
+  int lanes = lanes_for(plan.features / vector_size, KNOB("WLANES", kMaxWideLanes));
+  if (writes_much) lanes = round_up(lanes, kSectorBytes / vector_bytes);
+  plan.kernel = ReduceSegmentsPlan::Kernel::kWideSlices;
+  set_lanes(plan, lanes, vector_size);
+  room.cut(plan, plan.by_groups.divisor * KNOB("WIDE", kWideBytes) / (kPortionThreads * vector_bytes),
+           plan.order.is_given() ? kMaxOrderedSlots : kMaxPieceSlots);
+}
+
+void cut_staged_slices(ReduceSegmentsPlan& plan, const Room& room) {
+  using enum ReduceSegmentsPlan::Kernel;
+  const bool is_narrow = plan.features * plan.state_bytes <= KNOB("NARROW", kMaxNarrowStateBytes);
+  plan.kernel = is_narrow ? kNarrowSlices : kStagedSlices;
+  const int64_t max_lanes = room.max_staged_lanes();
+  const int64_t lanes =
+      is_narrow || plan.features <= max_lanes ? plan.features : lanes_for(plan.features, max_lanes);
+  const int64_t slots = set_staged_lanes(plan, lanes, KNOB("STAGED", kStagedBytes));
+  room.cut(plan, slots, kMaxStagedBytes / plan.stage_pitch, is_narrow ? KNOB("CELLS", kCellBytes) : 0);
+  if (is_narrow) consider_walking_rows(plan.partition, plan.features * plan.width);
+}
+
+}  // namespace
+
+void tune_for_cuda(ReduceSegmentsPlan& plan, Workspace& workspace) {
+  Partition& partition = plan.partition;
+  const int64_t state_bytes = plan.features * plan.state_bytes;
+  const Room room(plan, workspace, 2 * state_bytes + sizeof(Crossing));
+
+  // Short segments make much of the traffic writes. Those are slow where blocks share a sector,
+  // and the staged kernel has fewer such blocks.
+  const int64_t slice_bytes = plan.features * plan.width;
+  const bool writes_much = partition.size < int64_t{3} * partition.segments;
+  const bool is_wide = slice_bytes >= KNOB("MINWIDE", kMinWideSliceBytes) &&
+                       (!writes_much || slice_bytes % kSectorBytes == 0) &&
+                       plan.features % wide_vector_size(plan.width) == 0 &&
+                       common_alignment(plan.source, plan.result) == kVectorBytes;
+  is_wide ? cut_wide_slices(plan, room, writes_much) : cut_staged_slices(plan, room);
+
+  const int64_t boundaries = plan.num_boundaries();
+  plan.states_before = workspace.take<std::byte>(2 * boundaries * state_bytes);
+  plan.states_after = plan.states_before ? plan.states_before + boundaries * state_bytes : nullptr;
+  plan.crossings = workspace.take<Crossing>(boundaries * sizeof(Crossing));
+  partition.chunk_table = workspace.take<int32_t>(partition.table_bytes());
+}
+
+}  // namespace baracuda
