@@ -111,7 +111,7 @@ class Case(abc.ABC):
         """Arguments after those, which the peers get for free."""
         return ()
 
-    def inputs(self, *host_inputs: Array) -> tuple[Array, ...]:
+    def all_inputs(self, *host_inputs: Array) -> tuple[Array, ...]:
         return (*self.device_inputs(), *host_inputs, *self.derived_inputs(*host_inputs))
 
     @abc.abstractmethod

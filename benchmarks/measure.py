@@ -82,7 +82,7 @@ def measure(
 def run_once(entry: Entry) -> None:
     """Makes the library's call a single time, for a profiler to watch."""
     case = entry.case
-    inputs = jax.jit(case.inputs)(*case.host_inputs())
+    inputs = jax.jit(case.all_inputs)(*case.host_inputs())
     call = jax.jit(partial(case.call, "native"), donate_argnums=[0] * case.donates)
     print(entry.name, *jb.explain(call, *inputs), sep="\n  ")
     jax.block_until_ready(call(*jax.block_until_ready(inputs)))

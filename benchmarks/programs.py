@@ -34,7 +34,7 @@ class Programs:
 
 def _prepare(case: Case, *host_inputs: Array) -> tuple[tuple[Array, ...], list[Array]]:
     # Without the barrier, XLA may compute the reference from inputs that it has not yet rounded.
-    inputs = lax.optimization_barrier(case.inputs(*host_inputs))
+    inputs = lax.optimization_barrier(case.all_inputs(*host_inputs))
     return inputs, jax.tree.leaves(case.reference(*inputs))
 
 

@@ -1,4 +1,4 @@
-// The exponential of a number that is not positive, which is all that a softmax needs.
+// The elementary functions, as far as a softmax and a log-sum-exp need them.
 
 #pragma once
 
@@ -31,5 +31,30 @@ JB_INLINE float exp_of_negative(float x) {
 }
 
 JB_INLINE double exp_of_negative(double x) { return exp(x); }
+
+// For a sum of such powers. On the device it is off by up to 4e-7, or by three steps of the result.
+JB_INLINE float logarithm(float x) {
+#ifdef __CUDA_ARCH__
+  float exponent;
+  asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(exponent) : "f"(x));
+  return exponent * 0.693147181f;
+#else
+  return std::log(x);
+#endif
+}
+
+JB_INLINE double logarithm(double x) { return log(x); }
+
+// The same, to one step.
+template <class Float>
+JB_INLINE Float reciprocal(Float x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<Float, float>) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+#endif
+  return 1 / x;
+}
 
 }  // namespace baracuda

@@ -2,6 +2,7 @@
 //
 //   Term, State, Result    the types of an element, of what stands for several, and of the answer
 //   identity()             the state of no terms
+//   neutral()              a term that changes no result
 //   lift(term, place)      the state of one term, which comes widened to its accumulator. It is
 //                          only ever combined into a state that began as the identity.
 //   combine(a, b)          an associative operation on states. If they are numbers, it also takes
@@ -52,6 +53,7 @@ struct SumOf {
   using Result = T;
 
   JB_INLINE static State identity() { return 0; }
+  static Term neutral() { return {}; }
   JB_INLINE static State lift(State term, int /*place*/) { return term; }
   template <class States>
   JB_INLINE static States combine(States a, States b) {

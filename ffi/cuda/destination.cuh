@@ -53,13 +53,13 @@ class Destination {
   int bytes_, lead_, tail_start_;
 };
 
-// Copies a span out of a stage.
-template <int kThreads>
+// Copies a span out of a stage. A long one takes fewer instructions in batches.
+template <int kThreads, int kBatch = 1>
 JB_DEVICE void store_span(void* to, const std::byte* from, int bytes) {
   const Destination<kThreads> destination(to, bytes);
   const int shift = phase_of(from + destination.lead());
   if (shift == 0) {
-    destination.write_body([&](int at) { return load<Vector>(from + at); });
+    destination.template write_body<kBatch>([&](int at) { return load<Vector>(from + at); });
   } else {
     destination.write_body([&](int at) { return load_shifted(from + at - shift, shift); });
   }

@@ -47,13 +47,21 @@ JB_DEVICE void start_inner_vectors(const std::byte* from, int bytes, std::byte* 
   }
 }
 
-// The same for any vectors.
-template <int kThreads>
+// The same for any vectors. Where there `kAreMany`, it pays to start eight at a time for each thread,
+// with no condition.
+template <int kThreads, bool kAreMany = false>
 JB_DEVICE void start_vectors(const Input& input, const std::byte* from, int bytes, std::byte* to) {
+  constexpr int kStride = kThreads * kVectorBytes, kBulk = 8 * kStride;
   if (phase_of(from) == 0 && input.holds(from, bytes)) {
+    JB_NO_UNROLL
+    for (; kAreMany && bytes >= kBulk; bytes -= kBulk, from += kBulk, to += kBulk) {
+      JB_UNROLL
+      for (int at = 0; at < kBulk; at += kStride) {
+        __pipeline_memcpy_async(to + at, from + first_offset<kThreads>() + at, kVectorBytes);
+      }
+    }
     return start_inner_vectors<kThreads>(from, bytes, to);
   }
-  constexpr int kStride = kThreads * kVectorBytes;
   JB_NO_UNROLL
   for (int at = first_offset<kThreads>(); at < bytes; at += kStride, to += kStride) {
     start_vector(input, from + at, to);
@@ -61,10 +69,10 @@ JB_DEVICE void start_vectors(const Input& input, const std::byte* from, int byte
 }
 
 // Starts copying a span into `stage`, and returns where it will begin.
-template <int kThreads, class T>
+template <int kThreads, bool kIsLong = false, class T>
 JB_DEVICE T* start_span(const Input& input, const T* from, int count, std::byte* stage) {
   const int phase = phase_of(from);
-  start_vectors<kThreads>(input, reinterpret_cast<const std::byte*>(from) - phase,
+  start_vectors<kThreads, kIsLong>(input, reinterpret_cast<const std::byte*>(from) - phase,
                           whole_vectors(phase + count * sizeof(T)),
                           stage + first_offset<kThreads>());
   return reinterpret_cast<T*>(stage + phase);

@@ -121,7 +121,9 @@ def _segment_reduce(
 
     def reduce(x: Array, counts: Array, starts: Array | None, order: Array | None) -> Array:
         cuts, lengths = [counts] if starts is None else [counts, starts], None
-        if order is not None and (op == "mean" or fills):
+        if order is not None and order.dtype != np.int32:
+            order = places_in(order, length)
+        if order is not None and (op in ("mean", "argmin", "argmax") or fills):
             is_inside, *rows = same_rank(places_in(order, length) < length, *cuts)
             lengths = dataclasses.replace(plain, features=0).apply("sum", is_inside, rows)
         return plain.apply(op, x, cuts, order, lengths, converted(fill, result_dtype(op, x.dtype)))
@@ -273,7 +275,7 @@ class SegmentReduce(OnCutRows):
         return [ShapedArray((rows[1].size, *x.shape[1:]), dtype, x.weak_type and dtype == x.dtype)]
 
     def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
-        adds = self.op in ("sum", "mean") and dtype in dtypes.SUMMANDS
+        adds = dtype in dtypes.SUMMANDS if self.op == "sum" else self.op == "mean" and dtypes.is_complex(dtype)
         return None if adds or dtype in dtypes.FOLDED else dtype
 
     def attributes(self) -> dict[str, Any]:

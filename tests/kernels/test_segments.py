@@ -20,7 +20,7 @@ F32 = np.dtype(np.float32)
 
 def dtypes_of(op):
     if op in ("sum", "mean"):
-        return [BOOL, *INTEGERS, *FLOATS, *COMPLEX]
+        return [BOOL, *INTEGERS, *(FLOATS if op == "sum" else WIDER_FLOATS), *COMPLEX]
     return WIDER_FLOATS if op == "logsumexp" else [BOOL, *INTEGERS, *WIDER_FLOATS]
 
 
@@ -47,7 +47,7 @@ def check_reduce(kernels, op, dtype, rows, cuts, size, features, ordered=False):
     result = reference.result_dtype(op, dtype)
     fill = random_bits(kernels.pick([(), (rows,)]), result, 1)
     options = [order] * ordered
-    if ordered and (op == "mean" or kernels.chance(0.5)):
+    if ordered and (op in ("mean", "argmin", "argmax") or kernels.chance(0.5)):
         options.append(reference.reduce(np.ones((rows, length), bool), "sum", *cuts, order=order))
     elif ordered:
         fill = np.array(reference.empty_result(op, result, length)).astype(result)

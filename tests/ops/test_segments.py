@@ -53,7 +53,7 @@ def run_all(function, op, implementation, target, problems, **options):
 
 @pytest.mark.parametrize("op", REDUCTIONS)
 def test_reduction_of_every_dtype_matches_numpy(implementation, op):
-    dtypes = [*NUMBERS, *COMPLEX] if op in ("sum", "mean") else FOLDED
+    dtypes = {"sum": [*NUMBERS, *COMPLEX], "mean": [*FOLDED, *COMPLEX]}.get(op, FOLDED)
     problems = [(terms_for(op, (2, 20, 3), dtype), COUNTS) for dtype in dtypes]
     results = run_all(jb.segment_reduce, op, implementation, "segment_reduce", problems)
     for result, (x, counts) in zip(results, problems, strict=True):
@@ -67,7 +67,7 @@ def test_reduction_with_starts_and_order_matches_numpy(implementation, op, fill)
     call = partial(with_op(jb.segment_reduce, op), axis=1, fill_value=fill)
     for options in [(STARTS,), (None, ORDER), (STARTS[0], ORDER), (STARTS, ORDER[0])]:
         # With an order, another call may have to count the places that are inside the axis.
-        counted = len(options) == 2 and (op == "mean" or fill is not None)
+        counted = len(options) == 2 and (op in ("mean", "argmin", "argmax") or fill is not None)
         calls = if_native(implementation, *["segment_reduce"] * (1 + counted))
         result = run(partial(call, implementation=implementation), x, COUNTS, *options, calls=calls)
         assert_right(op, result, reference.reduce(x, op, COUNTS, *options, fill_value=fill), x)

@@ -29,10 +29,10 @@ KERNELS = {
     "short encodings": ("encode_short_rows", "encode_packed_rows"),
     "sorts": ("sort_each_row sort_short_rows", "sort_packed_rows"),
     "repeats": ("repeat_slices", "repeat_narrow_slices repeat_wide_slices"),
-    "narrow reductions": ("reduce_elements", "reduce_narrow_slices reduce_crossings"),
+    "narrow reductions": ("reduce_elements", "reduce_staged_slices reduce_crossings"),
     "wide reductions": (
         "reduce_slices",
-        "reduce_narrow_slices reduce_staged_slices reduce_wide_slices reduce_crossings",
+        "reduce_staged_slices reduce_wide_slices reduce_crossings",
     ),
     "scans": ("scan_slices",) * 2,
     "softmaxes": ("normalise_slices", "normalise_slices normalise_open_fragments"),

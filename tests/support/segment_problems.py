@@ -58,9 +58,8 @@ def draw_starts(kernels, counts, size):
 
 def draw_order(kernels, rows, size, length):
     """Places on an axis of `length`, some of which may lie outside it."""
-    rng, dtype = kernels.rng, kernels.pick([np.dtype(np.int32)] * 4 + INTEGERS)
-    limits, shape = np.iinfo(dtype), kernels.pick([(size,), (rows, size)])
-    order = rng.integers(0, min(length, limits.max), shape).astype(dtype)
-    for outside in (limits.min, limits.max, min(length, limits.max)):
+    rng, shape = kernels.rng, kernels.pick([(size,), (rows, size)])
+    order = rng.integers(0, length, shape, np.int32)
+    for outside in (-1, -(2**31), 2**31 - 1, length):
         order[rng.random(shape) < kernels.pick([0, 0, 0.01, 0.5])] = outside
     return order

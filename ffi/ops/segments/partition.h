@@ -30,7 +30,7 @@ inline constexpr int kMaxChunkSegments = 4096;
 inline constexpr int kMaxPieceSlots = 32 * 1024;
 inline constexpr int kMaxPortionRows = 512;
 
-// An operand of counts, starts or places, of any integer dtype.
+// An operand of counts or starts, of any integer dtype.
 struct Integers {
   const std::byte* data;
   int width;
@@ -42,16 +42,6 @@ struct Integers {
   static Integers check(std::string_view name, const Array& array, Shape batch, int64_t length);
 
   JB_INLINE bool is_given() const { return width > 0; }
-
-  // With its sign extended. Loops that must be fast choose the width outside, and use `clamp`.
-  JB_INLINE uint64_t at(int64_t i) const {
-    uint64_t value = 0;
-    visit_width<8>(width, [&]<class Unsigned>(Unsigned) {
-      const Unsigned bits = reinterpret_cast<const Unsigned*>(data)[i];
-      value = is_signed ? uint64_t(std::make_signed_t<Unsigned>(bits)) : bits;
-    });
-    return value;
-  }
 
   // Limits a value to the range from 0 to `size`.
   template <class Unsigned>

@@ -11,7 +11,8 @@ DType result_dtype(Reduction op, DType dtype) {
 }
 
 bool has_kernel(Reduction op, DType dtype) {
-  if (op == Reduction::kSum || op == Reduction::kMean) return is_number(real_part_of(dtype));
+  if (op == Reduction::kSum) return is_number(real_part_of(dtype));
+  if (op == Reduction::kMean) dtype = real_part_of(dtype);
   if (!is_number(dtype) || is_float8(dtype)) return false;
   return op != Reduction::kLogSumExp || is_float(dtype);
 }
@@ -21,8 +22,14 @@ Planned<ReduceSegmentsPlan> finish_planning(const Call& call, ReduceSegmentsPlan
                                             int64_t features) {
   const DType dtype = call.operands[0].dtype, result = call.results[0].dtype;
   Workspace workspace(call.results[1]);
-  plan.result_width = width_of(real_part_of(result));
-  visit_reduction(plan.op, plan.dtype, [&]<class R>(R) { plan.state_bytes = sizeof(typename R::State); });
+  visit_reduction(plan.op, plan.dtype, [&]<class R>(const R& reducer) {
+    plan.state_bytes = sizeof(typename R::State);
+    plan.cell_bytes = sizeof(CellOf<R>);
+    for (size_t at = 0; at < sizeof(Vector); at += plan.width) {
+      const typename R::Term neutral = reducer.neutral();
+      memcpy(reinterpret_cast<std::byte*>(&plan.neutral) + at, &neutral, plan.width);
+    }
+  });
 
   Summary summary = {{plan.partition.rows, plan.partition.segments, features},
                      SameBits::kOnEveryPlatform};
@@ -77,6 +84,7 @@ Planned<ReduceSegmentsPlan> plan_segment_reduce(const Call& call) {
     const Array& order = *next++;
     const int64_t size = order.rank() > 0 ? order.shape.back() : 0;
     require(size <= kMaxInt32, "`order` must be shorter than 2^31, got ", order);
+    expect_type("order", order, DType::kInt32, order.shape);
     plan.order = Integers::check("order", order, expansion.batch, size);
     expansion.partition.size = static_cast<int>(size);
   }

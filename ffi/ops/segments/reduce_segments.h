@@ -17,19 +17,22 @@ struct Crossing {
 constexpr int wide_vector_size(int width) { return least(kVectorBytes / width, 8); }
 
 struct ReduceSegmentsPlan : SlicesPlan {
-  enum class Kernel { kNone, kNarrowSlices, kStagedSlices, kWideSlices, kElements, kSlices };
+  enum class Kernel { kNone, kStagedSlices, kWideSlices, kElements, kSlices };
   static constexpr std::string_view kKernelNames[] = {
-      "none",           "reduce_narrow_slices", "reduce_staged_slices", "reduce_wide_slices",
+      "none",           "reduce_staged_slices", "reduce_wide_slices",
       "reduce_elements", "reduce_slices"};
 
   Kernel kernel;
   Reduction op;
-  int result_width;
+  int cell_bytes;
   // The slices in a row of the source. Without an order, that is the partition's size.
   int axis_length;
-  // If it is given, the place in its row of the slice that each slot stands for.
+  // If it is given, the place in its row of the slice that each slot stands for, as int32.
   Integers order;
-  // If not null, the number of terms that each result is taken to have.
+  // The reducer's neutral term, over and over. It stands in for a place outside the axis.
+  Vector neutral;
+  // If not null, the number of terms of each segment. With an order, a mean, a place and a fill
+  // value need it.
   const int32_t* lengths;
   // For a segment of no terms. Without data it is zero.
   Fill fill;
@@ -42,8 +45,9 @@ struct ReduceSegmentsPlan : SlicesPlan {
 
   // The place of a slot's slice in its row, or -1 if the order names none. It needs an order.
   JB_INLINE int place_of(int64_t row, int slot) const {
-    const uint64_t place = order.at((order.shared ? 0 : row * partition.size) + slot);
-    return place < uint64_t(axis_length) ? static_cast<int>(place) : -1;
+    const auto* places = reinterpret_cast<const uint32_t*>(order.data);
+    const uint32_t place = places[(order.shared ? 0 : row * partition.size) + slot];
+    return place < uint32_t(axis_length) ? static_cast<int>(place) : -1;
   }
 
   // `segment` counts through all rows.
@@ -65,8 +69,12 @@ struct ReduceSegmentsPlan : SlicesPlan {
                                       [[maybe_unused]] int origin = 0) const {
     const typename R::Result finished = reducer.finish(state, terms);
     if constexpr (GivesPlace<R>) {
-      if (finished < 0) return axis_length;
-      return order.is_given() ? place_of(row, finished - origin) : finished - origin;
+      if (!order.is_given()) return finished - origin;
+      // A neutral term wins only where all tie, and then the first real one is wanted.
+      for (uint32_t slot = finished - origin; slot < uint32_t(partition.size); ++slot) {
+        if (const int place = place_of(row, slot); place >= 0) return place;
+      }
+      return axis_length;
     } else {
       return finished;
     }

@@ -2,6 +2,11 @@
 //
 // Each is compiled into several kernels, so there are as few as can be: integers of one width share
 // a reducer whatever their sign, and those that compare serve all dtypes of a width.
+//
+// A CUDA block keeps a closed segment in a *cell* until it writes the results. The cell holds the
+// result itself, unless the reducer has a type `Cell`. Then `keep` cuts a state of up to 2^15 terms
+// down to that, and `restore` gives back enough of it for `finish`. A cell as large as a term can
+// take that term's place.
 
 #pragma once
 
@@ -33,20 +38,48 @@ JB_INLINE auto term_at(const T* first, [[maybe_unused]] const T* second, ptrdiff
   }
 }
 
-// Of floats.
+// Combines the states of single terms into `state`, by the reducer's own shortcut if it has one.
+template <class R, class State, int kCount>
+JB_INLINE State combine_all(State state, const State (&terms)[kCount]) {
+  if constexpr (requires { R::combine_all(state, terms); }) {
+    return R::combine_all(state, terms);
+  } else {
+    JB_UNROLL
+    for (const State& term : terms) state = R::combine(state, term);
+    return state;
+  }
+}
+
+// Combines a term's state into that of the terms before it, or starts afresh with it. A reducer may
+// have a shortcut for this too.
+template <class R, class State>
+JB_INLINE State follow(State state, State term, bool afresh) {
+  if constexpr (requires { R::follow(state, term, afresh); }) {
+    return R::follow(state, term, afresh);
+  } else {
+    return R::combine(afresh ? R::identity() : state, term);
+  }
+}
+
+// Of floats. For those that are their own accumulator, it also serves as the sum.
 template <class T>
-struct SumOrMeanOf : SumOf<T> {
+struct MeanOf : SumOf<T> {
+  using Cell = Accumulator<T>;
+
   bool divides;
 
-  JB_INLINE T finish(Accumulator<T> sum, int count) const {
-    if (divides) sum /= static_cast<Accumulator<T>>(count);
+  JB_INLINE T finish(Cell sum, int count) const {
+    if (divides) sum /= static_cast<Cell>(count);
     return from_accumulator<T>(sum);
   }
+  JB_INLINE static Cell keep(Cell sum) { return sum; }
+  JB_INLINE static Cell restore(Cell sum, int /*first_place*/) { return sum; }
 };
 
 template <class T>
 struct ProductOf : SumOf<T> {
   JB_INLINE static Accumulator<T> identity() { return 1; }
+  static T neutral() { return from_accumulator<T>(1); }
   template <class States>
   JB_INLINE static States combine(States a, States b) {
     return a * b;
@@ -63,6 +96,7 @@ class TallyOf {
   using State = std::conditional_t<kIsLong, double, int64_t>;
   // The bits of a mean's float, or an int32.
   using Result = Bits<kIsLong ? 8 : 4>;
+  using Cell = std::conditional_t<(sizeof(T) <= 2), int32_t, State>;
 
   TallyOf(Reduction op, DType dtype)
       : op_(op),
@@ -70,6 +104,7 @@ class TallyOf {
         flipped_(sign_ | (op == Reduction::kProd)) {}
 
   JB_INLINE static State identity() { return 0; }
+  T neutral() const { return op_ == Reduction::kProd; }
   // This extends a sign. For the product of booleans, it counts the false ones.
   JB_INLINE State lift(Accumulator<T> bits, int /*place*/) const {
     if constexpr (kIsLong) {
@@ -87,6 +122,8 @@ class TallyOf {
     if (kIsLong || op_ == Reduction::kMean) return bit_cast<Result>(Float(sum) / Float(count));
     return op_ == Reduction::kSum ? static_cast<Result>(sum) : sum == 0;
   }
+  JB_INLINE static Cell keep(State sum) { return static_cast<Cell>(sum); }
+  JB_INLINE static State restore(Cell sum, int /*first_place*/) { return sum; }
 
  private:
   Reduction op_;
@@ -102,6 +139,8 @@ template <class T>
 class Ordering {
  public:
   using Key = Accumulator<T>;
+  // Narrow elements go to the top of the word, so that keys wrap where they would.
+  static constexpr int kShift = 8 * (sizeof(Key) - sizeof(T));
 
   Ordering(DType dtype, bool for_minimum, bool equal_zeros) {
     Key lowest = is_signed_integer(dtype) ? kSign : 0, highest = lowest - kUnit;
@@ -124,8 +163,6 @@ class Ordering {
   JB_INLINE T element(Key key) const { return T(mirror((key - offset_) * direction_) >> kShift); }
 
  private:
-  // Narrow elements go to the top of the word, so that keys wrap where they would.
-  static constexpr int kShift = 8 * (sizeof(Key) - sizeof(T));
   static constexpr Key kUnit = Key{1} << kShift, kSign = Key{1} << (8 * sizeof(Key) - 1);
 
   // Reverses the order of the negative floats.
@@ -139,16 +176,25 @@ struct ExtremeOf {
   using Term = T;
   using State = Accumulator<T>;
   using Result = T;
+  using Cell = T;
 
   Ordering<T> ordering;
 
   JB_INLINE static State identity() { return 0; }
+  T neutral() const { return ordering.element(0); }
   JB_INLINE State lift(State bits, int /*place*/) const { return ordering.key(bits); }
   template <class States>
   JB_INLINE static States combine(States a, States b) {
     return a < b ? b : a;
   }
+  JB_INLINE static State follow(State key, State term, bool afresh) {
+    return afresh ? term : most(key, term);
+  }
   JB_INLINE Result finish(State key, int /*count*/) const { return ordering.element(key); }
+  JB_INLINE static Cell keep(State key) { return key >> Ordering<T>::kShift; }
+  JB_INLINE static State restore(Cell key, int /*first_place*/) {
+    return State{key} << Ordering<T>::kShift;
+  }
 };
 
 // A state has the key in its high half and the place, inverted, in its low one. So the largest is
@@ -158,11 +204,14 @@ struct PlaceOfExtremeOf {
   using Term = T;
   using State = std::conditional_t<sizeof(T) == 8, unsigned __int128, uint64_t>;
   using Result = int32_t;
+  using Cell = Bits<most<int>(sizeof(T), 2)>;
   static constexpr bool kGivesPlace = true;
 
   Ordering<T> ordering;
 
   JB_INLINE static State identity() { return 0; }
+  // It ties with the weakest terms, so its place may be the result.
+  T neutral() const { return ordering.element(0); }
   JB_INLINE State lift(Accumulator<T> bits, int place) const {
     return State{ordering.key_with_equal_nans(bits)} << 4 * sizeof(State) | ~uint32_t(place);
   }
@@ -170,52 +219,81 @@ struct PlaceOfExtremeOf {
   JB_INLINE static States combine(States a, States b) {
     return a < b ? b : a;
   }
+  // A later place wins no tie, so the keys alone decide.
+  JB_INLINE static State follow(State state, State term, bool afresh) {
+    using Key = Accumulator<T>;
+    return afresh | (Key(term >> 8 * sizeof(Key)) > Key(state >> 8 * sizeof(Key))) ? term : state;
+  }
   JB_INLINE static Result finish(State state, int /*count*/) { return ~uint32_t(state); }
+  JB_INLINE static Cell keep(State state) { return static_cast<Cell>(state); }
+  JB_INLINE static State restore(Cell cell, int first_place) {
+    return ~uint32_t(first_place + uint16_t(~cell - first_place));
+  }
 };
 
 template <class R>
 concept GivesPlace = R::kGivesPlace;
 
+template <class R>
+concept HasCell = requires { typename R::Cell; };
+
+template <class R>
+JB_INLINE auto cell_of([[maybe_unused]] const R& reducer, typename R::State state) {
+  if constexpr (HasCell<R>) {
+    return R::keep(state);
+  } else {
+    return reducer.finish(state, 0);
+  }
+}
+
+template <class R>
+using CellOf = decltype(cell_of(std::declval<R>(), R::identity()));
+
+template <class Float>
+JB_INLINE Float larger_or_nan(Float a, Float b) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<Float, float>) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+  }
+#endif
+  return b != b ? b : most(a, b);
+}
+
 // Brings two sums of exponentials to the larger of their maxima, as in Milakov and Gimelshein's
 // online softmax.
 template <class Float>
-class Rescaling {
- public:
+struct Rescaling {
+  Float max, factor;
+  bool first_leads;
+
   JB_INLINE Rescaling(Float first, Float second)
       : max(larger_or_nan(first, second)),
-        first_leads_(first >= second),
-        factor_(exp_of_negative(-std::abs(first - second))) {}
+        factor(exp_of_negative(-std::abs(first - second))),
+        first_leads(first >= second) {}
 
   JB_INLINE Float add(Float first, Float second) const {
 #ifdef __CUDA_ARCH__
-    return first_leads_ ? first + second * factor_ : second + first * factor_;
+    return first_leads ? first + second * factor : second + first * factor;
 #else
     // Choosing between the operands takes fewer operations, and no branch.
-    return first * (first_leads_ ? 1 : factor_) + second * (first_leads_ ? factor_ : 1);
+    return first * (first_leads ? 1 : factor) + second * (first_leads ? factor : 1);
 #endif
   }
-
-  const Float max;
-
- private:
-  JB_INLINE static Float larger_or_nan(Float a, Float b) {
-#ifdef __CUDA_ARCH__
-    if constexpr (std::is_same_v<Float, float>) {
-      asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-      return a;
-    }
-#endif
-    return b != b ? b : most(a, b);
-  }
-
-  const bool first_leads_;
-  const Float factor_;
 };
+
+template <class State, int kCount>
+JB_INLINE auto largest_max(const State& state, const State (&terms)[kCount]) {
+  auto max = state.max;
+  JB_UNROLL
+  for (const State& term : terms) max = larger_or_nan(max, term.max);
+  return max;
+}
 
 // What turns exp(term - max) into a softmax. A segment of only -inf gets zeros.
 template <class Float>
 JB_INLINE Float softmax_scale(Float max, Float sum) {
-  return max == INFINITY ? NAN : sum == 0 ? 0 : 1 / sum;
+  return max == INFINITY ? NAN : sum == 0 ? 0 : reciprocal(sum);
 }
 
 // Its `normaliser` and `apply` make a softmax of a segment's state and each of its terms.
@@ -230,13 +308,24 @@ struct LogSumExpOf {
   };
 
   JB_INLINE static State identity() { return {std::numeric_limits<Float>::lowest(), 0}; }
+  static T neutral() { return from_accumulator<T>(-INFINITY); }
   JB_INLINE static State lift(Float term, int /*place*/) { return {term, 1}; }
   JB_INLINE static State combine(State a, State b) {
     const Rescaling<Float> both(a.max, b.max);
     return {both.max, both.add(a.sum, b.sum)};
   }
+  // Finding the maximum first leaves nothing to choose.
+  template <int kCount>
+  JB_INLINE static State combine_all(State state, const State (&terms)[kCount]) {
+    const Float max = largest_max(state, terms);
+    Float sum = state.sum * exp_of_negative(state.max - max);
+    JB_UNROLL
+    for (const State& term : terms) sum += exp_of_negative(term.max - max);
+    return {max, sum};
+  }
   JB_INLINE static Result finish(State state, int /*count*/) {
-    return from_accumulator<T>(state.max == INFINITY ? state.max : state.max + std::log(state.sum));
+    // Where the maximum is infinite the sum may be NaN, which `fmin` replaces.
+    return from_accumulator<T>(state.max + std::fmin(logarithm(state.sum), Float{64}));
   }
 
   JB_INLINE static State normaliser(State state) {
@@ -265,6 +354,18 @@ struct SoftmaxGradientOf {
   JB_INLINE static State combine(State a, State b) {
     const Rescaling<Float> both(a.max, b.max);
     return {both.max, both.add(a.sum, b.sum), both.add(a.weighted, b.weighted)};
+  }
+  template <int kCount>
+  JB_INLINE static State combine_all(State state, const State (&terms)[kCount]) {
+    const Float max = largest_max(state, terms), factor = exp_of_negative(state.max - max);
+    state = {max, state.sum * factor, state.weighted * factor};
+    JB_UNROLL
+    for (const State& term : terms) {
+      const Float power = exp_of_negative(term.max - max);
+      state.sum += power;
+      state.weighted += power * term.weighted;
+    }
+    return state;
   }
 
   JB_INLINE static State normaliser(State state) {
@@ -341,7 +442,12 @@ void visit_reduction(Reduction op, DType dtype, Visit&& visit) {
       if (!is_float(dtype)) {
         return visit_width<8>(width_of(dtype), [&]<class T>(T) { visit(SumOf<T>{}); });
       }
-      return visit_float(dtype, [&]<class T>(T) { visit(SumOrMeanOf<T>{{}, op == kMean}); });
+      return visit_float(dtype, [&]<class T>(T) {
+        if constexpr (sizeof(T) < 4) {
+          if (op == kSum) return visit(SumOf<T>{});
+        }
+        if constexpr (sizeof(T) > 1) visit(MeanOf<T>{{}, op == kMean});
+      });
     case kProd:
       return visit_wrapping(dtype, [&]<class T>(T) { visit(ProductOf<T>{}); });
     case kMin:

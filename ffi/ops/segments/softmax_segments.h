@@ -18,7 +18,9 @@ struct SoftmaxSegmentsPlan : RelayPlan {
   static constexpr std::string_view kKernelNames[] = {"none", "normalise_slices"};
 
   Kernel kernel;
-  // On CUDA, one for each boundary between pieces. A second pass normalises them.
+  // On CUDA, a segment of up to so many pieces is completed by its last block. For a longer one, a
+  // second pass normalises the open fragments, of which each boundary between pieces may have one.
+  int max_short_pieces;
   OpenFragment* open_fragments;
 
   template <class Visit>

@@ -1,5 +1,4 @@
-// A bit for each slot of a portion that has no term: one in a gap or the padding, or one whose
-// place in the order lies outside the axis.
+// A bit for each slot of a portion that is in no segment, and whose result is therefore zero.
 //
 // A gap may be long, so only its two ends are marked, and a running XOR then fills it.
 //
@@ -9,7 +8,7 @@
 
 #pragma once
 
-#include "ops/segments/cuda/slot_map.cuh"
+#include "ops/segments/cuda/walker.cuh"
 
 namespace baracuda::cuda {
 
@@ -21,18 +20,14 @@ class Holes {
     return whole_vectors(((partition.max_slots() >> 5) + 2) * sizeof(uint32_t));
   }
 
-  // Takes shared memory at `offset`, unless there can be no holes. A barrier has to come before any
-  // is marked.
-  JB_DEVICE Holes(int offset, const Portion& portion, bool are_possible = true)
-      : offset_(offset), num_words_((portion.slots() >> 5) + 2), are_possible_(are_possible) {
-    if (!are_possible) return;
+  // Takes shared memory at `offset`. A barrier has to come before `find_gaps`.
+  JB_DEVICE Holes(int offset, const Portion& portion)
+      : offset_(offset), num_words_((portion.slots() >> 5) + 2) {
     JB_NO_UNROLL
     for (int i = thread_index(); i < num_words_; i += kThreads) words()[i] = 0;
   }
 
-  JB_DEVICE void flip(uint32_t slot) const { atomicXor(words() + slot / 32, 1u << slot % 32); }
-
-  // Builds the map, and makes holes of its gaps. A barrier has to come before they are read.
+  // Builds the map, and makes holes of its gaps. A barrier has to come before `clear`.
   JB_DEVICE void find_gaps(const SlotMap& map) {
     bool has_gap = false;
     map.build([&](int begin, int end) {
@@ -40,21 +35,30 @@ class Holes {
       flip(end);
       has_gap = true;
     });
-    are_possible_ = __syncthreads_or(has_gap);
-    if (are_possible_) fill_between_ends();
+    has_any_ = __syncthreads_or(has_gap);
+    if (has_any_) fill_between_ends();
   }
 
-  // Bit `i` says whether `slot + i` is a hole.
-  JB_DEVICE uint32_t from(uint32_t slot) const {
-    if (!are_possible_) return 0;
-    const uint32_t* word = words() + slot / 32;
-    return __funnelshift_r(word[0], word[1], slot);
+  // Writes zero to the holes in a thread's stretch of its column.
+  template <class R>
+  JB_DEVICE void clear(const Column<R>& column, const Walker& walker) const {
+    if (!has_any_) return;
+    JB_NO_UNROLL
+    for (int slot = walker.first; slot < walker.end; slot += 32) {
+      const uint32_t* word = words() + slot / 32;
+      uint32_t holes = __funnelshift_r(word[0], word[1], slot);
+      holes &= __funnelshift_lc(~0u, 0, walker.end - slot);
+      JB_NO_UNROLL
+      for (; holes; holes &= holes - 1) *column.at(slot + __ffs(holes) - 1) = {};
+    }
   }
 
  private:
   JB_DEVICE uint32_t* words() const {
     return reinterpret_cast<uint32_t*>(dynamic_shared() + offset_);
   }
+
+  JB_DEVICE void flip(uint32_t slot) const { atomicXor(words() + slot / 32, 1u << slot % 32); }
 
   JB_DEVICE void fill_between_ends() const {
     const int each = ceil_div<uint32_t>(num_words_, kThreads) | 1;
@@ -75,7 +79,7 @@ class Holes {
   }
 
   int offset_, num_words_;
-  bool are_possible_;
+  bool has_any_;
 };
 
 }  // namespace baracuda::cuda

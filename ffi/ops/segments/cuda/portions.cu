@@ -13,7 +13,9 @@
 namespace baracuda::cuda {
 namespace {
 
-constexpr int kScanThreads = 1024;
+// A block that scans a short table is done sooner with few threads and entries for each. Those are
+// odd, so that the threads' entries lie on different banks.
+constexpr int kFewThreads = 256, kFewEach = 3, kManyThreads = 1024, kManyEach = 11;
 
 // A row's last chunk is left out: nothing starts after it.
 __global__ void __launch_bounds__(kPortionThreads)
@@ -26,18 +28,17 @@ __global__ void __launch_bounds__(kPortionThreads)
 }
 
 // Turns a row's totals into starts.
+template <int kScanThreads, int kEach>
 __global__ void __launch_bounds__(kScanThreads)
     scan_chunks(const __grid_constant__ Partition partition) {
-  // Odd, so that the threads' entries lie on different banks.
-  constexpr int kEach = 11;
   using Load = cub::BlockLoad<uint32_t, kScanThreads, kEach, cub::BLOCK_LOAD_WARP_TRANSPOSE>;
   using Scan = cub::BlockScan<uint32_t, kScanThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   using Store = cub::BlockStore<uint32_t, kScanThreads, kEach, cub::BLOCK_STORE_WARP_TRANSPOSE>;
   __shared__ union {
-    Load::TempStorage load;
-    Store::TempStorage store;
+    typename Load::TempStorage load;
+    typename Store::TempStorage store;
   } exchange;
-  __shared__ Scan::TempStorage scanning;
+  __shared__ typename Scan::TempStorage scanning;
 
   const Advance advance = partition.advance();
   uint32_t carried = 0;
@@ -60,8 +61,10 @@ void tabulate_chunks(const Partition& partition, const Stream& stream) {
   const int totals = partition.num_chunks - 1;
   stream.launch<total_chunks, kPortionThreads>(partition.table_rows() * totals, 0, partition,
                                                Divider(totals));
-  if (partition.num_chunks > kPortionThreads) {
-    stream.launch<scan_chunks, kScanThreads>(partition.table_rows(), 0, partition);
+  if (partition.num_chunks > kFewThreads * kFewEach) {
+    stream.launch<scan_chunks<kManyThreads, kManyEach>, kManyThreads>(partition.table_rows(), 0, partition);
+  } else if (partition.num_chunks > kPortionThreads) {
+    stream.launch<scan_chunks<kFewThreads, kFewEach>, kFewThreads>(partition.table_rows(), 0, partition);
   }
 }
 

@@ -10,9 +10,6 @@ namespace baracuda::cuda {
 void run(const ReduceSegmentsPlan& plan, const Stream& stream) {
   tabulate_chunks(plan.partition, stream);
   switch (plan.kernel) {
-    case ReduceSegmentsPlan::Kernel::kNarrowSlices:
-      launch_narrow_slices(plan, stream);
-      break;
     case ReduceSegmentsPlan::Kernel::kStagedSlices:
       launch_staged_slices(plan, stream);
       break;

@@ -19,7 +19,7 @@ constexpr int kRingBytes = kRingDepth * kThreads * kVectorBytes;
 template <class R>
 __global__ void __launch_bounds__(kThreads, 6)
     reduce_wide_slices(const __grid_constant__ ReduceSegmentsPlan plan, const R reducer,
-                       const ReductionLayout layout) {
+                       int ring_offset, int items_offset) {
   using T = typename R::Term;
   constexpr int kSize = wide_vector_size(sizeof(T));
   using Terms = Pack<T, kSize>;
@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(kThreads, 6)
 
   // With an order, the slices of the slots come first, since each load depends on one.
   const bool is_ordered = plan.order.is_given();
-  int64_t* slices = reinterpret_cast<int64_t*>(dynamic_shared() + layout.terms + kRingBytes);
+  int64_t* slices = reinterpret_cast<int64_t*>(dynamic_shared() + ring_offset + kRingBytes);
   if (is_ordered) {
 #pragma unroll 4
     for (int slot = thread_index(); slot < portion.slots(); slot += kThreads) {
@@ -41,49 +41,55 @@ __global__ void __launch_bounds__(kThreads, 6)
     }
     __syncthreads();
   }
-  const int64_t first_slice = portion.row * plan.partition.size + portion.begin;
-  const auto slice_of = [&](int slot) { return is_ordered ? slices[slot] : first_slice + slot; };
 
   const Walker walker(plan, portion.slots());
   const int64_t feature = (int64_t{part} * plan.lanes + walker.lane) * kSize;
-  const T* source = reinterpret_cast<const T*>(plan.source) + feature;
+  const int64_t stride = plan.features * sizeof(T);
+  const std::byte* source = plan.source + feature * sizeof(T);
+  const std::byte* next = source + (portion.row * plan.partition.size + portion.begin + walker.first) * stride;
   const int fetched_end = feature < plan.features ? walker.end : 0;
+  const int own_ring = ring_offset + thread_index() * sizeof(Terms);
   const auto place_in_ring = [&](uint32_t slot) {
-    return dynamic_shared() +
-           (layout.terms + (slot % kRingDepth * kThreads + thread_index()) * sizeof(Terms));
+    return dynamic_shared() + (own_ring + slot % kRingDepth * (kThreads * int{sizeof(Terms)}));
   };
-  const auto fetch = [&](int slot) {
-    if (slot < fetched_end && slice_of(slot) >= 0) {
-      __pipeline_memcpy_async(place_in_ring(slot), source + slice_of(slot) * plan.features,
-                              sizeof(Terms));
+  const auto fetch = [&](int slot, std::byte* to) {
+    if (slot < fetched_end) {
+      if (!is_ordered) {
+        __pipeline_memcpy_async(to, next, sizeof(Terms));
+      } else if (const int64_t slice = slices[slot]; slice >= 0) {
+        __pipeline_memcpy_async(to, source + slice * stride, sizeof(Terms));
+      } else {
+        store(to, load<Terms>(&plan.neutral));
+      }
     }
     __pipeline_commit();
+    next += stride;
   };
   JB_NO_UNROLL
-  for (int k = 0; k < kRingDepth; ++k) fetch(walker.first + k);
+  for (int slot = walker.first; slot < walker.first + kRingDepth; ++slot) fetch(slot, place_in_ring(slot));
   __pipeline_wait_prior(kRingDepth);
   __syncthreads();
 
   ResultWriter<R, kSize> writer(plan, reducer, portion, map, crossings, walker, feature,
-                                layout.fragments);
+                                items_offset);
   __syncthreads();
   States<R, kSize> open = identities<R, kSize>();
-  uint32_t closes = 0;
   JB_NO_UNROLL
-  for (int slot = walker.first; slot < walker.end; ++slot, closes >>= 1) {
-    if ((slot - walker.first) % 32 == 0) closes = map.starts_after(slot);
-    __pipeline_wait_prior(kRingDepth - 1);
-    const auto terms = widened(load<Terms>(place_in_ring(slot)));
-    if (!is_ordered || slices[slot] >= 0) {
+  for (int slot = walker.first; slot < walker.end;) {
+    uint32_t closes = map.starts_after(slot);
+    JB_NO_UNROLL
+    for (const int end = least(slot + 32, walker.end); slot < end; ++slot, closes >>= 1) {
+      __pipeline_wait_prior(kRingDepth - 1);
+      const auto terms = widened(load<Terms>(place_in_ring(slot)));
       JB_UNROLL
       for (int i = 0; i < kSize; ++i) {
         open[i] = R::combine(open[i], reducer.lift(terms[i], portion.begin + slot));
       }
-    }
-    fetch(slot + kRingDepth);
-    if (closes & 1) {
-      writer.close(open);
-      open = identities<R, kSize>();
+      fetch(slot + kRingDepth, place_in_ring(slot));
+      if (closes & 1) {
+        writer.close(open);
+        open = identities<R, kSize>();
+      }
     }
   }
   writer.finish(open);
@@ -92,11 +98,14 @@ __global__ void __launch_bounds__(kThreads, 6)
 }  // namespace
 
 void launch_wide_slices(const ReduceSegmentsPlan& plan, const Stream& stream) {
-  const int slices = plan.order.is_given() ? plan.partition.max_slots() : 0;
-  const ReductionLayout layout(plan, kRingBytes + slices * sizeof(int64_t), sizeof(ResultItem));
+  const Partition& partition = plan.partition;
+  const int ring_offset = SlotMap::shared_bytes(partition);
+  const int slices = plan.order.is_given() ? partition.max_slots() : 0;
+  const int items_offset = ring_offset + kRingBytes + slices * sizeof(int64_t);
   visit_reduction(plan.op, plan.dtype, [&]<class R>(const R& reducer) {
-    stream.launch<reduce_wide_slices<R>, kThreads>(plan.num_blocks, layout.end, plan, reducer,
-                                                   layout);
+    stream.launch<reduce_wide_slices<R>, kThreads>(
+        plan.num_blocks, items_offset + partition.max_fragments() * sizeof(ResultItem), plan, reducer,
+        ring_offset, items_offset);
   });
 }
 

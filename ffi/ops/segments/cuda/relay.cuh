@@ -66,6 +66,14 @@ class Node {
     return all;
   }
 
+  // For a later kernel, which may read it through its cache.
+  JB_DEVICE State settled() const {
+    Payload payload;
+    JB_UNROLL
+    for (int i = 0; i < kWords; ++i) payload[i] = static_cast<uint32_t>(first_[i * stride_]);
+    return bit_cast<State>(payload);
+  }
+
  private:
   JB_DEVICE AtomicWord word(int i) const { return AtomicWord(first_[i * stride_]); }
 
@@ -100,6 +108,8 @@ class Relay {
   // The slots at the front that belong to an earlier piece's segment. They may reach past the
   // portion.
   JB_DEVICE int inherited() const { return inherited_; }
+  // The pieces of that segment before this one.
+  JB_DEVICE int earlier() const { return earlier_; }
   JB_DEVICE bool goes_on() const { return goes_on_; }
   // Whether one segment both enters and leaves the piece.
   JB_DEVICE bool passes_through() const { return inherited_ > walker_.slots; }
@@ -184,7 +194,6 @@ class Relay {
   const int64_t feature_, outgoing_;
   const int direction_;
   bool goes_on_;
-  // The pieces of the first fragment's segment before this one, and its slots from here on.
   int earlier_ = 0, inherited_ = 0;
   // The earlier pieces that the block's own node covers, and their state.
   int covered_ = 0;

@@ -56,7 +56,7 @@ class ResultWriter {
   // Takes the stretch's fragments in turn. The first has to wait for earlier stretches' part of it.
   JB_DEVICE void close(const LaneStates& states) {
     if (rank_ == first_rank_) {
-      first_states_ = states;
+      first_states() = states;
     } else {
       write(rank_, states);
     }
@@ -70,7 +70,7 @@ class ResultWriter {
     if (!has_feature()) return;
     if (closed_any) {
       complete(first_rank_ == 0 ? crossings_.first_states<State>() : nullptr, first_rank_,
-               combined<R>(carried, first_states_));
+               combined<R>(carried, first_states()));
     }
     if (walker_.is_last()) complete(crossings_.last_states<State>(), rank_, open);
 
@@ -88,6 +88,12 @@ class ResultWriter {
  private:
   JB_DEVICE ResultItem* items() const {
     return reinterpret_cast<ResultItem*>(dynamic_shared() + items_offset_);
+  }
+
+  // In registers, these would be copied at every turn of the caller's loop.
+  JB_DEVICE static LaneStates& first_states() {
+    __shared__ alignas(kVectorBytes) LaneStates states[kPortionThreads];
+    return states[thread_index()];
   }
 
   JB_DEVICE bool has_feature() const { return feature_ < plan_.features; }
@@ -136,7 +142,6 @@ class ResultWriter {
   const int64_t first_segment_;
   Result* const result_;
   int first_rank_, rank_;
-  LaneStates first_states_;
 };
 
 }  // namespace baracuda::cuda

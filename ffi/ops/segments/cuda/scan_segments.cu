@@ -6,6 +6,7 @@
 //
 // A reverse scan is the same, with the blocks, the slots and the map all in the other order.
 
+#include "ops/segments/cuda/holes.cuh"
 #include "ops/segments/cuda/relay.cuh"
 #include "ops/segments/scan_segments.h"
 
@@ -31,39 +32,24 @@ __global__ void __launch_bounds__(kPortionThreads, 6)
   holes.find_gaps(map);
   const Walker walker = Walker::over_stage<R>(plan, strip.slots);
   Relay<R> relay(plan, portion, walker, strip.first_feature + walker.lane, plan.reverse);
-  Column<R> column = walker.own(plan.reverse ? staged.reversed(strip.slots) : staged);
+  const Column<R> column = walker.own(plan.reverse ? staged.reversed(strip.slots) : staged);
   const int last_start = map.last_start(walker.first, least(walker.end, strip.slots - 1));
   finish_spans();
 
-  States<R, 1> open = identities<R, 1>();
-#pragma unroll 8
-  for (int i = last_start - walker.first; i < walker.end - walker.first; ++i) {
-    open[0] = R::combine(open[0], reducer.lift(column.term(i), 0));
-  }
+  States<R, 1> open = {column.reduce(reducer, last_start, walker.end)};
   State local = walker.carry<R>(open, last_start > walker.first)[0];
   relay.publish(open[0]);
   // The earlier pieces' state stays apart, so that small terms add up before they meet it.
   State earlier = relay.collect();
   if (walker.first >= relay.inherited()) earlier = R::identity();
 
-  JB_NO_UNROLL
-  for (int slot = walker.first; slot < walker.end; slot += kWalkBatch) {
-    const uint32_t inside = batch_mask(walker.end - slot), is_hole = holes.from(slot);
-    const uint32_t closes = map.starts_after(slot);
-    decltype(column.term(0)) batch[kWalkBatch];
-    JB_UNROLL
-    for (int k = 0; k < kWalkBatch; ++k) {
-      if (inside >> k & 1) batch[k] = column.term(k);
-    }
-    JB_UNROLL
-    for (int k = 0; k < kWalkBatch; ++k) {
-      local = R::combine(local, reducer.lift(batch[k], 0));
-      const auto result = reducer.finish(R::combine(earlier, local), 0);
-      if (inside >> k & 1) *column.at(k) = is_hole >> k & 1 ? decltype(result){} : result;
-      if (closes >> k & 1) local = earlier = R::identity();
-    }
-    column = column.from(kWalkBatch);
-  }
+  walk(column, walker.first, walker.end, [&](auto term, const Column<R>&, Step step) {
+    local = R::combine(local, reducer.lift(term, 0));
+    const auto result = reducer.finish(R::combine(earlier, local), 0);
+    if (step.closes) local = earlier = R::identity();
+    return result;
+  });
+  holes.clear(column, walker);
   __syncthreads();
   store_strip(plan, strip, staged.offset);
 }

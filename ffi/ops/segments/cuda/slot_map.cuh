@@ -75,7 +75,7 @@ class SlotMap {
       visit_gap(boundary(begin), boundary(end));
     };
     if (has_starts()) {
-      mark_placed_fragments(mark_gap);
+      portion_.rows > 1 ? mark_placed_fragments<true>(mark_gap) : mark_placed_fragments<false>(mark_gap);
     } else if (portion_.rows > 1) {
       mark_fragments<true>(mark_gap);
     } else {
@@ -140,6 +140,14 @@ class SlotMap {
     uint32_t starts = words()[word].starts & (~0u >> (~last & 31));
     while (!starts && word * 32 > first) starts = words()[--word].starts;
     return most(word * 32 + 31 - __clz(starts), first);
+  }
+
+  // The first slot after `first` at which a fragment starts, if that is not after `last`.
+  JB_DEVICE static int next_start(int first, int last) {
+    int word = (first + 1) >> 5;
+    uint32_t starts = words()[word].starts & (~0u << ((first + 1) & 31));
+    while (!starts && word * 32 + 31 < last) starts = words()[++word].starts;
+    return starts ? word * 32 + __ffs(starts) - 1 : last + 1;
   }
 
   // An *item* is a slice, or with this flag the row whose padding it is.
@@ -306,43 +314,62 @@ class SlotMap {
   }
 
   // The same where there are starts, each of which is raised to the one before it.
-  template <class MarkGap>
+  template <bool kSeveralRows, class MarkGap>
   JB_DEVICE void mark_placed_fragments(MarkGap mark_gap) const {
     const int size = partition_.size, low = portion_.begin, high = portion_.end;
     const int each = ceil_div<uint32_t>(portion_.slices(), kThreads) | 1;
     const int first = thread_index() * each, end = least(first + each, portion_.slices());
-    uint32_t row = first;
-    int segment = partition_.by_segments.take_digit(row);
+    uint32_t row = kSeveralRows ? first : 0;
+    int row_end = portion_.segments;
+    if (kSeveralRows) row_end += first - partition_.by_segments.take_digit(row);
 
-    const bool restarts = portion_.rows > 1 && first + portion_.segments - segment <= end;
+    const bool restarts = kSeveralRows && row_end <= end;
     int own = 0;
-#pragma unroll 4
+    JB_NO_UNROLL
     for (int i = restarts ? partition_.by_segments.divide(end) * portion_.segments : first; i < end;
          ++i) {
       own = most(own, starts_[i]);
     }
     const auto combine = [](uint32_t a, uint32_t b) {
+      if (!kSeveralRows) return most(a, b);
       return b & kRestarts ? b : (a & kRestarts) | most(a & ~kRestarts, b);
     };
-    int next = scan<kThreads>(own | (restarts ? kRestarts : 0), combine).before & ~kRestarts;
-    next = most(next, portion_.chunk.start);
+    const int before = scan<kThreads>(own | (restarts ? kRestarts : 0), combine).before & ~kRestarts;
+    if (first >= end) return;
 
+    // Where a slice's segment begins, given where the one before does.
+    const auto begin_of = [&](int slice, int earlier) {
+      return slice == row_end ? portion_.chunk.end : least(most(earlier, starts_[slice]), size);
+    };
     uint32_t origin = row * size - low;
-    const auto inside = [&](int slot) { return origin + least(most(slot, low), high); };
+    const auto inside = [&](int slot) { return origin + (kSeveralRows ? slot : least(most(slot, low), high)); };
+    int begin = begin_of(first, most(before, portion_.chunk.start));
+    if (first == row_end - portion_.segments) mark_gap(inside(portion_.chunk.start), inside(begin));
+    if constexpr (!kSeveralRows) {
+      const int stop = begin_of(end, most(begin, own));
+      if (begin > high || stop < low) return;
+      const auto find_edge = [&](Edge& edge, int slot) {
+        int slice = first, from = begin, next;
+        for (; (next = begin_of(slice + 1, from)) < slot; from = next) ++slice;
+        edge = {slice, from, static_cast<int>(end_of(slice, from, next))};
+      };
+      if (begin < low) find_edge(fixed().low, low);
+      if (begin < high && high <= stop && high < portion_.chunk.end) find_edge(fixed().high, high);
+    }
+
+    uint32_t from = inside(begin);
     JB_NO_UNROLL
-    for (int i = first; i < end; ++i) {
-      const int begin = least(most(next, starts_[i]), size);
-      if (segment == 0) mark_gap(inside(portion_.chunk.start), inside(begin));
-      const bool is_last = ++segment == portion_.segments;
-      next = is_last ? portion_.chunk.end : least(most(begin, starts_[i + 1]), size);
-      const int stop = end_of(i, begin, next);
-      if (begin < low && low <= next) fixed().low = {i, begin, stop};
-      if (begin < high && high <= next && high < portion_.chunk.end) fixed().high = {i, begin, stop};
-      mark_segment(i, inside(begin), inside(stop));
-      mark_gap(inside(stop), inside(next));
-      if (is_last) {
-        segment = next = 0;
+    for (int i = first; i < end;) {
+      const int next = begin_of(i + 1, begin);
+      const uint32_t to = inside(end_of(i, begin, next));
+      mark_segment(i, from, to);
+      from = inside(begin = next);
+      mark_gap(to, from);
+      if (++i == row_end && kSeveralRows && i < end) {
+        row_end += portion_.segments;
         origin += size;
+        begin = begin_of(i, 0);
+        mark_gap(origin, from = inside(begin));
       }
     }
   }

@@ -2,13 +2,16 @@
 //
 // A piece goes through shared memory. The block reduces each fragment, and then walks the slots
 // again to put each result in the place of its term. It can do that for every segment that ends in
-// its piece, since the relay brings the earlier pieces' state. A fragment whose segment goes on is
-// left for a second kernel, which reads it again.
+// its piece, since the relay brings the earlier pieces' state. A fragment whose segment goes on has
+// to be read again: by the block in which a short segment ends, from the cache, or else by a second
+// kernel.
 //
 //   pieces          | a a b b | b b b b | b c c d |
-//   first kernel      a a                 b c c
-//   second kernel         b b   b b b b         d
+//   from the stage    a a                 b c c
+//   read again            b b   b b b b         d
 
+#include "ops/segments/cuda/holes.cuh"
+#include "ops/segments/cuda/normalise_span.cuh"
 #include "ops/segments/cuda/relay.cuh"
 #include "ops/segments/softmax_segments.h"
 
@@ -17,118 +20,150 @@ namespace {
 
 constexpr int kThreads = kPortionThreads;
 
-// Overwrites each term of a stretch with its result. `cells` has the fragments' normalisers.
-template <class R, class State>
-JB_DEVICE void apply_cells(const State* cells, const Walker& walker, Column<R> column,
-                           const Holes& holes) {
-  const State* cell = cells + SlotMap::rank_at(walker.first) * walker.lanes + walker.lane;
-  column = walker.own(column);
-  JB_NO_UNROLL
-  for (int slot = walker.first; slot < walker.end; slot += kWalkBatch) {
-    const uint32_t inside = batch_mask(walker.end - slot), is_hole = holes.from(slot);
-    const uint32_t closes = SlotMap::starts_after(slot) & inside;
-    typename R::Result batch[kWalkBatch];
-    JB_UNROLL
-    for (int k = 0; k < kWalkBatch; ++k) {
-      if (inside >> k & 1) batch[k] = R::apply(*cell, column.term(k));
-      if (closes >> k & 1) cell += walker.lanes;
-    }
-    JB_UNROLL
-    for (int k = 0; k < kWalkBatch; ++k) {
-      if (inside >> k & 1) *column.at(k) = is_hole >> k & 1 ? typename R::Result{} : batch[k];
-    }
-    column = column.from(kWalkBatch);
+// One lane's place among the fragments' states, which lie in shared memory by rank and then lane.
+template <class State, bool kOneFeature>
+class Cursor {
+ public:
+  JB_DEVICE Cursor(int states_offset, const Walker& walker, int rank)
+      : address_(__cvta_generic_to_shared(dynamic_shared() + states_offset) +
+                 (rank * walker.lanes + walker.lane) * sizeof(State)),
+        step_(walker.lanes * sizeof(State)) {
+    address_ = opaque(address_);
+    // A parameter would be loaded again under each condition that uses it.
+    if (!kOneFeature) step_ = __shfl_sync(kAllLanes, step_, 0);
   }
+
+  JB_DEVICE State& operator*() const { return *static_cast<State*>(__cvta_shared_to_generic(address_)); }
+  JB_DEVICE void advance() { address_ = opaque(address_ + step_); }
+  JB_DEVICE bool operator==(const Cursor& other) const { return address_ == other.address_; }
+
+ private:
+  uint32_t address_, step_;
+};
+
+// Finds each fragment's state. It ends with a barrier.
+template <bool kOneFeature, class R>
+JB_DEVICE void reduce_fragments(const Column<R>& column, const Walker& walker, int states_offset,
+                                int fragments) {
+  using State = typename R::State;
+  // The shortcut pays only where a warp's threads mostly take it together.
+  const bool takes_shortcut = walker.lanes >= kWarpSize / 2 || fragments * kWarpSize * kWalkBatch < walker.slots * walker.lanes;
+  const Cursor<State, kOneFeature> first(states_offset, walker, SlotMap::rank_at(walker.first));
+  Cursor<State, kOneFeature> cursor = first;
+  States<R, 1> open = identities<R, 1>();
+  const auto take = [&](auto term, const Column<R>&, Step step) {
+    open[0] = R::combine(open[0], R::lift(term, 0));
+    if (!step.closes) return;
+    *cursor = open[0];
+    cursor.advance();
+    open[0] = R::identity();
+  };
+  walk(column, walker.first, walker.end, take, [&](const Column<R>& here, int, bool is_plain) {
+    if (!takes_shortcut || !is_plain) return false;
+    open[0] = here.combine_batch(R{}, open[0], 0);
+    return true;
+  });
+  const State carried = walker.carry<R>(open, cursor != first)[0];
+  if (cursor != first) *first = R::combine(carried, *first);
+  if (walker.is_last()) *cursor = open[0];
+  __syncthreads();
 }
 
-template <class R>
+// Overwrites each term of a stretch with its result, given the fragments' normalisers.
+template <bool kOneFeature, class R>
+JB_DEVICE void apply_normalisers(const Column<R>& column, const Walker& walker, int states_offset) {
+  Cursor<typename R::State, kOneFeature> cursor(states_offset, walker, SlotMap::rank_at(walker.first));
+  walk(column, walker.first, walker.end, [&](auto term, const Column<R>&, Step step) {
+    const typename R::Result result = R::apply(*cursor, term);
+    if (step.closes) cursor.advance();
+    return result;
+  });
+}
+
+// Whether the block in which a segment ends normalises all of it. `pieces` is how many it has.
+JB_DEVICE bool is_short(const SoftmaxSegmentsPlan& plan, int pieces) {
+  return pieces <= plan.max_short_pieces;
+}
+
+template <class R, bool kOneFeature>
 __global__ void __launch_bounds__(kThreads, 5)
     normalise_slices(const __grid_constant__ SoftmaxSegmentsPlan plan, int holes_offset,
-                     int stage_offset, int cells_offset) {
+                     int stage_offset, int states_offset) {
   using State = typename R::State;
   uint32_t number = number_in_relay(plan);
-  const uint32_t part = plan.num_parts.take_digit(number);
+  const uint32_t part = kOneFeature ? 0 : plan.num_parts.take_digit(number);
   const Portion portion = find_portion(plan.partition, number);
   if (portion.begin == portion.end) return;
   const SlotMap map(plan.partition, portion);
   __pipeline_commit();
   Strip strip(plan, portion, part);
-  const Column<R> column = start_operands<R>(plan, strip, stage_offset);
+  Column<R> staged = start_operands<R>(plan, strip, stage_offset);
+  if (kOneFeature) staged.pitch = sizeof(typename R::Term);
   Holes holes(holes_offset, portion);
   finish_spans</*kLeft=*/1>();
   holes.find_gaps(map);
   map.rank_fragments();
-  const auto walker = Walker::over_stage<R>(plan, strip.slots);
+  const Walker walker = Walker::over_stage<R, kOneFeature>(plan, strip.slots);
   Relay<R> relay(plan, portion, walker, strip.first_feature + walker.lane, /*reverse=*/false);
   const int last_rank = map.rank_at(strip.slots - 1);
   if (relay.goes_on()) {
     const SlotMap::Edge open = SlotMap::high();
     strip.slots = most(open.begin - portion.begin, 0);
     if (part == 0 && thread_index() == 0) {
-      plan.open_fragments[plan.boundary_after(portion)] = {
-          portion.begin + strip.slots, portion.end,
-          static_cast<int>(plan.partition.by_piece_slots.divide(open.end - 1 - portion.begin))};
+      const int further = plan.partition.by_piece_slots.divide(open.end - 1 - portion.begin);
+      if (!is_short(plan, (relay.passes_through() ? relay.earlier() : 0) + 1 + further)) {
+        plan.open_fragments[plan.boundary_after(portion)] = {portion.begin + strip.slots, portion.end, further};
+      }
     }
   }
   finish_spans();
 
-  State* cells = reinterpret_cast<State*>(dynamic_shared() + cells_offset);
-  walker.fold_into(cells, R{}, column, holes, 0);
-  relay.publish(cells[last_rank * walker.lanes + walker.lane]);
+  State* states = reinterpret_cast<State*>(dynamic_shared() + states_offset);
+  const Column<R> column = walker.own(staged);
+  reduce_fragments<kOneFeature>(column, walker, states_offset, last_rank + 1);
+  relay.publish(states[last_rank * walker.lanes + walker.lane]);
   if (strip.slots == 0) return;
 
   const State earlier = relay.collect();
+  const bool inherits = relay.inherited() > 0 && walker.group == 0;
   __syncthreads();
+  if (inherits) states[walker.lane] = R::combine(earlier, states[walker.lane]);
   JB_NO_UNROLL
   for (int i = thread_index(); i < (last_rank + 1) * walker.lanes; i += kThreads) {
-    const bool is_inherited = i < walker.lanes && relay.inherited() > 0;
-    cells[i] = R::normaliser(is_inherited ? R::combine(earlier, cells[i]) : cells[i]);
-    // No other block needs the last node of the segment, so it can hold the normaliser.
-    if (is_inherited && i < strip.lanes) relay.node(1).publish(cells[i]);
+    states[i] = R::normaliser(states[i]);
   }
+  // No other block needs the last node of the segment, so it can hold the normaliser.
+  if (inherits && walker.lane < strip.lanes) relay.node(1).publish(states[walker.lane]);
   __syncthreads();
-  apply_cells(cells, Walker::over_stage<R>(plan, strip.slots), column, holes);
+
+  const Walker writer = Walker::over_stage<R, kOneFeature>(plan, strip.slots);
+  apply_normalisers<kOneFeature>(column, writer, states_offset);
+  holes.clear(column, writer);
   __syncthreads();
-  store_strip(plan, strip, column.offset);
+  store_strip(plan, strip, staged.offset);
+  if (relay.inherited() > 0 && is_short(plan, relay.earlier() + 1) && walker.group < walker.groups) {
+    normalise_span<R, kOneFeature>(plan, portion.row, SlotMap::low().begin, portion.begin, thread_index(),
+                                   walker.groups * walker.lanes, [&](int feature) { return states[feature]; });
+  }
 }
 
-// Takes a part of the fragment before each boundary. Neighbouring threads have neighbouring terms.
-template <class R>
-__global__ void __launch_bounds__(kThreads)
-    normalise_open_fragments(const __grid_constant__ SoftmaxSegmentsPlan plan,
-                             Divider boundaries_per_row) {
-  using T = typename R::Term;
-  constexpr int kBatch = least<int>(64 / sizeof(T), 16) / (TakesPairs<R> ? 2 : 1);
-  // Backwards, since the cache still has what the first kernel read last.
-  uint32_t boundary = gridDim.x - 1 - blockIdx.x, group = thread_index();
-  const int64_t feature =
-      int64_t{plan.num_parts.take_digit(boundary)} * plan.lanes + plan.by_lanes.take_digit(group);
-  const int groups = plan.by_groups.divisor;
-  const OpenFragment open = plan.open_fragments[boundary];
-  int left = open.end - open.begin - group;
-  if (left <= 0 || group >= groups || feature >= plan.features) return;
+// Small blocks, since most have nothing to do or little.
+constexpr int kOpenThreads = 64;
 
-  typename R::State normaliser;
-  Node<typename R::State>(plan, int64_t{boundary} + open.pieces - 1, feature).read(normaliser);
-  const int64_t slice =
-      int64_t{boundaries_per_row.divide(boundary)} * plan.partition.size + open.begin + group;
-  const int64_t stride = groups * plan.features;
-  JB_NO_UNROLL
-  for (int64_t i = slice * plan.features + feature; left > 0;
-       left -= kBatch * groups, i += kBatch * stride) {
-    const T* first = reinterpret_cast<const T*>(plan.source) + i;
-    const T* second = reinterpret_cast<const T*>(plan.second_source) + i;
-    decltype(term_at<R>(first, second, 0)) batch[kBatch];
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      if (k * groups < left) batch[k] = term_at<R>(first, second, k * stride);
-    }
-    T* result = reinterpret_cast<T*>(plan.result) + i;
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      if (k * groups < left) result[k * stride] = R::apply(normaliser, batch[k]);
-    }
-  }
+// Several blocks share the fragment before a boundary.
+template <class R>
+__global__ void __launch_bounds__(kOpenThreads)
+    normalise_open_fragments(const __grid_constant__ SoftmaxSegmentsPlan plan, Divider blocks_each,
+                             Divider boundaries_per_row, int64_t threads) {
+  // Backwards, since the cache still has what the first kernel read last.
+  uint32_t boundary = gridDim.x - 1 - blockIdx.x;
+  const int64_t thread = int64_t{blocks_each.take_digit(boundary)} * kOpenThreads + thread_index();
+  const OpenFragment open = plan.open_fragments[boundary];
+  if (open.pieces == 0 || thread >= threads) return;
+  normalise_span<R, false>(plan, boundaries_per_row.divide(boundary), open.begin, open.end, thread, threads,
+                           [&](int64_t feature) {
+    return Node<typename R::State>(plan, int64_t{boundary} + open.pieces - 1, feature).settled();
+  });
 }
 
 }  // namespace
@@ -138,13 +173,18 @@ void run(const SoftmaxSegmentsPlan& plan, const Stream& stream) {
   prepare_relay(plan, stream);
   const int holes_offset = SlotMap::shared_bytes(partition);
   const int stage_offset = holes_offset + Holes::shared_bytes(partition);
-  const int cells_offset = stage_offset + plan.operands * staged_slices_bytes(plan);
-  const int cell_bytes = partition.max_fragments() * plan.lanes * plan.state_bytes;
+  const int states_offset = stage_offset + plan.operands * staged_slices_bytes(plan);
+  const int states_bytes = partition.max_fragments() * plan.lanes * plan.state_bytes;
+  const int64_t blocks_each = most<int64_t>(plan.num_parts.divisor, ceil_div(plan.features, kOpenThreads));
   plan.visit_reducer([&]<class R>(R) {
-    stream.launch<normalise_slices<R>, kThreads>(plan.num_blocks, cells_offset + cell_bytes, plan,
-                                                 holes_offset, stage_offset, cells_offset);
-    stream.launch<normalise_open_fragments<R>, kThreads>(
-        plan.num_boundaries() * plan.num_parts.divisor, 0, plan, Divider(partition.num_pieces - 1));
+    visit_flag(plan.features == 1, [&]<bool kOneFeature>(std::bool_constant<kOneFeature>) {
+      stream.launch<normalise_slices<R, kOneFeature>, kThreads>(
+          plan.num_blocks, states_offset + states_bytes, plan, holes_offset, stage_offset, states_offset);
+    });
+    if (partition.num_pieces <= plan.max_short_pieces) return;
+    stream.launch<normalise_open_fragments<R>, kOpenThreads>(
+        plan.num_boundaries() * blocks_each, 0, plan, Divider(blocks_each), Divider(partition.num_pieces - 1),
+        kOpenThreads * blocks_each / plan.features * plan.features);
   });
 }
 

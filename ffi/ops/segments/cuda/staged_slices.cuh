@@ -7,8 +7,7 @@
 //   stage    |AAAA.|BBBB.|CCCC.|
 //
 // A stage is kept as an offset and not as a pointer, because the compiler would forget that a
-// stored pointer is to shared memory, and use slower loads. The copies do not depend on the
-// reducer, so each is compiled once and not into every kernel.
+// stored pointer is to shared memory, and use slower loads.
 
 #pragma once
 
@@ -39,12 +38,12 @@ struct Strip {
 };
 
 // Starts copying a strip of `array` to the shared memory at `stage`. Returns where it will begin.
-inline __device__ __noinline__ int start_strip(const SlicesPlan& plan, const std::byte* array,
-                                               Strip strip, int stage) {
+JB_DEVICE int start_strip(const SlicesPlan& plan, const std::byte* array,
+                                               const Strip& strip, int stage) {
   const Input input = {array, plan.source_bytes};
   const std::byte* from = array + strip.offset;
   if (plan.num_parts.divisor == 1) {
-    start_span<kPortionThreads>(input, from, strip.slots * plan.stage_pitch,
+    start_span<kPortionThreads, /*kIsLong=*/true>(input, from, strip.slots * plan.stage_pitch,
                                 dynamic_shared() + stage);
   } else {
     start_rows<kPortionThreads>(input, from, strip.slots, strip.lanes * plan.width,
@@ -54,34 +53,48 @@ inline __device__ __noinline__ int start_strip(const SlicesPlan& plan, const std
   return stage + phase_of(from);
 }
 
-// Lays the block's threads over rows of `bytes`, in units as wide as `alignment` allows. Calls
-// `visit(unit, first_row, rows_at_once, offset)` in those that have a place, with a value of the
-// unit's type.
-template <class Visit>
-JB_DEVICE void lay_over_rows(int bytes, uintptr_t alignment, Visit visit) {
-  alignment |= bytes | kVectorBytes;
-  visit_width(alignment & -alignment, [&]<class Unit>(Unit unit) {
-    const int units = bytes / sizeof(Unit), row = thread_index() / units;
-    const int step = kPortionThreads / units;
-    if (row < step) visit(unit, row, step, (thread_index() - row * units) * int{sizeof(Unit)});
+// A thread's place when the block copies rows of `bytes`, in units as wide as `alignment` allows.
+struct RowCopier {
+  int unit, first_row, rows_at_once, offset;
+
+  JB_DEVICE RowCopier(int bytes, int alignment) {
+    alignment |= bytes | kVectorBytes;
+    unit = alignment & -alignment;
+    const int units = bytes >> (__ffs(unit) - 1);
+    first_row = thread_index() / units;
+    rows_at_once = kPortionThreads / units;
+    offset = (thread_index() - first_row * units) * unit;
+    if (first_row >= rows_at_once) first_row = kMaxPieceSlots;
+  }
+};
+
+// Copies a strip from where it begins in the shared memory to the result.
+JB_DEVICE void store_strip(const SlicesPlan& plan, const Strip& strip, int begin) {
+  std::byte* to = plan.result + strip.offset;
+  const int pitch = plan.stage_pitch;
+  if (plan.num_parts.divisor == 1) {
+    return store_span<kPortionThreads, /*kBatch=*/4>(to, dynamic_shared() + begin, strip.slots * pitch);
+  }
+  const RowCopier copier(strip.lanes * plan.width, phase_of(to) | begin | pitch);
+  const int64_t stride = plan.features * plan.width, step = copier.rows_at_once * stride;
+  to += copier.first_row * stride + copier.offset;
+  const int end = begin + strip.slots * pitch, staged_step = copier.rows_at_once * pitch;
+  visit_width(copier.unit, [&]<class Unit>(Unit) {
+    JB_NO_UNROLL
+    for (int at = begin + copier.first_row * pitch + copier.offset; at < end; at += staged_step, to += step) {
+      store_global(to, load<Unit>(dynamic_shared() + at));
+    }
   });
 }
 
-// Copies a strip from where it begins in the shared memory to the result.
-inline __device__ __noinline__ void store_strip(const SlicesPlan& plan, Strip strip, int begin) {
-  std::byte* to = plan.result + strip.offset;
-  const std::byte* from = dynamic_shared() + begin;
-  const int pitch = plan.stage_pitch;
-  if (plan.num_parts.divisor == 1) return store_span<kPortionThreads>(to, from, strip.slots * pitch);
-  const int64_t stride = plan.features * plan.width;
-  lay_over_rows(strip.lanes * plan.width, phase_of(to) | begin | pitch,
-                [&]<class Unit>(Unit, int first, int step, int offset) {
-                  std::byte* next = to + first * stride + offset;
-#pragma unroll 4
-                  for (int slot = first; slot < strip.slots; slot += step, next += step * stride) {
-                    store_global(next, load<Unit>(from + slot * pitch + offset));
-                  }
-                });
+// The terms that a thread reads from shared memory at once.
+inline constexpr int kWalkBatch = 8;
+
+// Hides how a value came about. The compiler would take eight steps of a column one by one, and add
+// the start of the shared memory to a moving address at every use.
+JB_DEVICE uint32_t opaque(uint32_t value) {
+  asm("" : "+r"(value));
+  return value;
 }
 
 // One feature of a staged strip, or of two for a reducer `R` that takes pairs.
@@ -94,6 +107,10 @@ struct Column {
 
   JB_DEVICE Column from(int slots) const { return {offset + slots * pitch, second, pitch}; }
 
+  JB_DEVICE void skip_batch() {
+    offset += opaque(kWalkBatch * pitch);
+  }
+
   // For a column of `slots`.
   JB_DEVICE Column reversed(int slots) const { return {from(slots - 1).offset, second, -pitch}; }
 
@@ -101,6 +118,30 @@ struct Column {
 
   JB_DEVICE T* at(int slot, int further = 0) const {
     return reinterpret_cast<T*>(dynamic_shared() + (offset + further + slot * pitch));
+  }
+
+  // Combines the terms of some slots. The first of the column has the place `origin`.
+  JB_DEVICE typename R::State reduce(const R& reducer, int first, int end, int origin = 0) const {
+    typename R::State state = R::identity();
+    Column next = from(first);
+    JB_NO_UNROLL
+    for (; first + kWalkBatch <= end; first += kWalkBatch, next.skip_batch()) {
+      state = next.combine_batch(reducer, state, origin + first);
+    }
+    JB_NO_UNROLL
+    for (; first < end; ++first, next = next.from(1)) {
+      state = R::combine(state, reducer.lift(next.term(0), origin + first));
+    }
+    return state;
+  }
+
+  // Combines the column's first terms into `state`.
+  JB_DEVICE typename R::State combine_batch(const R& reducer, typename R::State state,
+                                            int origin) const {
+    typename R::State lifted[kWalkBatch];
+    JB_UNROLL
+    for (int k = 0; k < kWalkBatch; ++k) lifted[k] = reducer.lift(term(k), origin + k);
+    return combine_all<R>(state, lifted);
   }
 };
 

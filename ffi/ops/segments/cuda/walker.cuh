@@ -13,16 +13,10 @@
 #pragma once
 
 #include "cuda/reduce.cuh"
-#include "ops/segments/cuda/holes.cuh"
+#include "ops/segments/cuda/slot_map.cuh"
 #include "ops/segments/cuda/staged_slices.cuh"
 
 namespace baracuda::cuda {
-
-// The terms that a thread reads from shared memory at once.
-inline constexpr int kWalkBatch = 8;
-
-// A bit for each of a batch's slots, when so many are `left`.
-JB_DEVICE uint32_t batch_mask(int left) { return (1u << least(left, kWalkBatch)) - 1; }
 
 template <class R, int kSize>
 JB_DEVICE States<R, kSize> combined(States<R, kSize> earlier, const States<R, kSize>& later) {
@@ -37,58 +31,31 @@ struct Walker {
   int first, end;
 
   // Given a `unit` of slots, a stretch is an odd number of them, so that the stretches start on
-  // different banks of shared memory.
-  JB_DEVICE Walker(const SlicesPlan& plan, int slots, int unit = 0)
-      : lanes(plan.lanes), groups(plan.by_groups.divisor), slots(slots) {
-    uint32_t number = thread_index();
-    lane = plan.by_lanes.take_digit(number);
+  // different banks of shared memory. The first unit starts `lead` slots before the portion.
+  JB_DEVICE Walker(const SlicesPlan& plan, int slots, int unit = 0, int lead = 0, bool one_feature = false)
+      : lanes(one_feature ? 1 : plan.lanes), groups(one_feature ? kPortionThreads : plan.by_groups.divisor), slots(slots) {
+    uint32_t number = thread_index(), length = lead + slots + groups - 1;
+    lane = one_feature ? 0 : plan.by_lanes.take_digit(number);
     group = number;
-    uint32_t length = plan.by_groups.divide(slots + groups - 1);
+    length = one_feature ? length / kPortionThreads : plan.by_groups.divide(length);
     if (unit > 0) length = (ceil_div(length, unit) | 1) * unit;
-    first = least<int>(group * length, slots);
-    end = least<int>(first + length, slots);
+    const int start = group * length - lead;
+    first = least(most(start, 0), slots);
+    end = least<int>(start + length, slots);
   }
 
-  template <class R>
+  template <class R, bool kOneFeature = false>
   JB_DEVICE static Walker over_stage(const SlicesPlan& plan, int slots) {
-    return Walker(plan, slots, most<int>(kBankBytes / sizeof(typename R::Term), 1));
+    return Walker(plan, slots, most<int>(kBankBytes / sizeof(typename R::Term), 1), 0, kOneFeature);
   }
 
   JB_DEVICE bool is_last() const { return first < end && end == slots; }
 
-  // This lane's column, from the stretch's first slot, given the first lane's from the portion's.
+  // This lane's column, given the first lane's.
   template <class R>
   JB_DEVICE Column<R> own(Column<R> column) const {
     column.offset += lane * sizeof(typename R::Term);
-    return column.from(first);
-  }
-
-  // Combines the stretch's terms, fragment by fragment, and hands `close` the state of each that
-  // another follows. Returns the state of the last. `origin` is the place of the portion's first.
-  template <class R, class Close>
-  JB_DEVICE typename R::State fold(const R& reducer, Column<R> column, const Holes& holes,
-                                   int origin, Close close) const {
-    typename R::State state = R::identity();
-    column = own(column);
-    JB_NO_UNROLL
-    for (int slot = first; slot < end; slot += kWalkBatch, column = column.from(kWalkBatch)) {
-      const uint32_t inside = batch_mask(end - slot), present = inside & ~holes.from(slot);
-      const uint32_t closes = SlotMap::starts_after(slot) & inside;
-      decltype(column.term(0)) batch[kWalkBatch];
-      JB_UNROLL
-      for (int k = 0; k < kWalkBatch; ++k) {
-        if (present >> k & 1) batch[k] = column.term(k);
-      }
-      JB_UNROLL
-      for (int k = 0; k < kWalkBatch; ++k) {
-        if (present >> k & 1) state = R::combine(state, reducer.lift(batch[k], origin + slot + k));
-        if (closes >> k & 1) {
-          close(state);
-          state = R::identity();
-        }
-      }
-    }
-    return state;
+    return column;
   }
 
   // A segmented scan over the groups. `open` holds the fragment that is open at the end of this
@@ -112,22 +79,62 @@ struct Walker {
     }
     return group > 0 ? states[thread_index() - lanes] : identities<R, kSize>();
   }
-
-  // Leaves each fragment's state in `cells`, by rank and then by lane. It ends with a barrier.
-  template <class R, class State>
-  JB_DEVICE void fold_into(State* cells, const R& reducer, const Column<R>& column,
-                           const Holes& holes, int origin) const {
-    State* const first_cell = cells + SlotMap::rank_at(first) * lanes + lane;
-    State* cell = first_cell;
-    States<R, 1> open = {fold(reducer, column, holes, origin, [&](State state) {
-      *cell = state;
-      cell += lanes;
-    })};
-    const State carried = carry<R>(open, cell != first_cell)[0];
-    if (cell != first_cell) *first_cell = R::combine(carried, *first_cell);
-    if (is_last()) *cell = open[0];
-    __syncthreads();
-  }
 };
+
+// A slot on a walk.
+struct Step {
+  int slot;
+  // Whether a fragment or the walk starts here, and whether another fragment starts at the next.
+  bool opens, closes;
+};
+
+// Calls `visit(term, here, step)` for each of a column's slots from `slot` to `end`, where `here` is
+// the column from that slot on. If `visit` returns a value, that takes the term's place.
+//
+// `enter(here, slot, is_plain)` comes before each batch of slots. It may take a whole batch that
+// closes nothing, which `is_plain`, and says whether it did.
+//
+// No term of a batch has a condition of its own: with a second set of flags beside the map's, a
+// thread runs out of predicate registers.
+template <class R, class Visit, class Enter>
+JB_DEVICE void walk(Column<R> column, int slot, int end, Visit visit, Enter enter) {
+  using Term = decltype(column.term(0));
+  constexpr bool kWrites = !std::is_void_v<std::invoke_result_t<Visit, Term, Column<R>, Step>>;
+  uint32_t starts = SlotMap::starts_from(slot) | 1;
+  const auto step = [&](int k) { return Step{slot + k, bool(starts >> k & 1), bool(starts >> k & 2)}; };
+  column = column.from(slot);
+  JB_NO_UNROLL
+  for (; slot + kWalkBatch <= end; starts = SlotMap::starts_from(slot += kWalkBatch), column.skip_batch()) {
+    if (enter(column, slot, starts / 2 % (1 << kWalkBatch) == 0)) continue;
+    Term terms[kWalkBatch];
+    JB_UNROLL
+    for (int k = 0; k < kWalkBatch; ++k) terms[k] = column.term(k);
+    if constexpr (kWrites) {
+      // The stores come last, since the compiler moves no load of `visit` past one.
+      typename R::Result results[kWalkBatch];
+      JB_UNROLL
+      for (int k = 0; k < kWalkBatch; ++k) results[k] = visit(terms[k], column.from(k), step(k));
+      JB_UNROLL
+      for (int k = 0; k < kWalkBatch; ++k) *column.at(k) = results[k];
+    } else {
+      JB_UNROLL
+      for (int k = 0; k < kWalkBatch; ++k) visit(terms[k], column.from(k), step(k));
+    }
+  }
+  enter(column, slot, false);
+  JB_NO_UNROLL
+  for (; slot < end; ++slot, starts >>= 1, column = column.from(1)) {
+    if constexpr (kWrites) {
+      *column.at(0) = visit(column.term(0), column, step(0));
+    } else {
+      visit(column.term(0), column, step(0));
+    }
+  }
+}
+
+template <class R, class Visit>
+JB_DEVICE void walk(const Column<R>& column, int slot, int end, Visit visit) {
+  walk(column, slot, end, visit, [](const Column<R>&, int, bool) { return false; });
+}
 
 }  // namespace baracuda::cuda

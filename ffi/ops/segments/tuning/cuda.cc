@@ -16,7 +16,7 @@ constexpr int64_t kFewBytesPerSegment = 32;
 // Every piece scans its whole chunk, so where a piece has few segments the chunks are shorter.
 constexpr int64_t kPiecesPerChunk = 16, kFewestChunkSegments = 256;
 // Even where the states of so many fill more shared memory than was asked.
-constexpr int64_t kFewestCellSegments = 16;
+constexpr int64_t kFewestKeptSegments = 16;
 // For aligning what is taken from the workspace, and the relay's counter.
 constexpr int64_t kSpareBytes = 32;
 
@@ -49,27 +49,28 @@ void consider_walking_rows(Partition& partition, int64_t slice_bytes) {
 }
 
 Room::Room(const SlicesPlan& plan, const Workspace& workspace, int64_t boundary_bytes)
-    : workspace_bytes_(workspace.size()) {
+    : workspace_bytes_(workspace.size()), operands_(plan.operands) {
   const Partition& partition = plan.partition;
-  const int64_t table_bytes = partition.segments / kFewestCellSegments * sizeof(int32_t);
+  const int64_t table_bytes = partition.segments / kFewestKeptSegments * sizeof(int32_t);
   const int64_t room = most((workspace.size() - kSpareBytes) / partition.rows - table_bytes - 4, 0);
   min_slots_ = most(ceil_div<int64_t>(partition.size, 1 + room / boundary_bytes), 1);
-  const int64_t pitch = kMaxStagedBytes / plan.operands / min_slots_;
-  max_staged_lanes_ = std::clamp<int64_t>((pitch - 2 * kVectorBytes) / plan.width, 1, kPortionThreads);
 }
 
-int64_t Room::max_staged_lanes() const { return max_staged_lanes_; }
+int64_t Room::max_staged_lanes(int64_t element_bytes) const {
+  const int64_t pitch = kMaxStagedBytes / operands_ / min_slots_;
+  return std::clamp<int64_t>((pitch - 2 * kVectorBytes) / element_bytes, 1, kPortionThreads);
+}
 
-void Room::cut(SlicesPlan& plan, int64_t slots, int64_t max_slots, int64_t cell_bytes) const {
+void Room::cut(SlicesPlan& plan, int64_t slots, int64_t max_slots, int64_t states_bytes) const {
   Partition& partition = plan.partition;
   require(min_slots_ <= least(max_slots, kMaxPieceSlots), "the workspace of ", workspace_bytes_,
           " bytes is too small; it should be 2% of the operands");
   slots = std::clamp<int64_t>(slots, min_slots_, least(max_slots, kMaxPieceSlots));
 
   int64_t max_segments = kMaxChunkSegments / partition.fragments_per_segment();
-  if (cell_bytes > 0) {
+  if (states_bytes > 0) {
     const int64_t each = plan.lanes * plan.state_bytes * partition.fragments_per_segment();
-    max_segments = std::clamp(cell_bytes / each, kFewestCellSegments, max_segments);
+    max_segments = std::clamp(states_bytes / each, kFewestKeptSegments, max_segments);
   }
   const int64_t segments_per_piece = slots * partition.segments / most(partition.size, 1);
   // More chunks than a block has threads would take another launch.
@@ -87,7 +88,7 @@ void set_lanes(SlicesPlan& plan, int64_t lanes, int vector_size) {
   plan.num_parts = Divider(check_block_count(ceil_div(plan.features, lanes * vector_size)));
 }
 
-int64_t set_staged_lanes(SlicesPlan& plan, int64_t lanes, int64_t bytes) {
+void set_staged_lanes(SlicesPlan& plan, int64_t lanes) {
   set_lanes(plan, lanes);
   // Parts are copied in whole vectors, which must not overlap.
   const int64_t slice_bytes = plan.features * plan.width, part_bytes = lanes * plan.width;
@@ -95,11 +96,6 @@ int64_t set_staged_lanes(SlicesPlan& plan, int64_t lanes, int64_t bytes) {
   const int64_t apart = part_bytes + (is_aligned ? 0 : kVectorBytes - plan.width);
   const int64_t pitch = apart + ((slice_bytes - apart) & (kVectorBytes - 1));
   plan.stage_pitch = static_cast<int>(lanes == plan.features ? slice_bytes : pitch);
-
-  // A group walks an odd number of banks' worth of slots, eight at a time.
-  const int64_t slots = bytes / plan.operands / plan.stage_pitch, groups = plan.by_groups.divisor;
-  const int64_t unit = most(cuda::kBankBytes / plan.width, 1);
-  return slots < 16 * groups ? slots : groups * ((slots / groups + unit) / 8 * 8 - unit);
 }
 
 }  // namespace baracuda

@@ -30,21 +30,22 @@ class Room {
   // Each boundary between pieces takes `boundary_bytes` of the workspace.
   Room(const SlicesPlan& plan, const Workspace& workspace, int64_t boundary_bytes);
 
-  // The widest part of which a piece fits in shared memory.
-  int64_t max_staged_lanes() const;
+  // The widest part of which a piece fits in shared memory, with so many bytes for an element.
+  int64_t max_staged_lanes(int64_t element_bytes) const;
 
-  // Cuts the partition into pieces of about `slots`, and chunks that have at most `cell_bytes` of
+  // Cuts the partition into pieces of about `slots`, and chunks that have at most `states_bytes` of
   // states, if the block keeps those.
-  void cut(SlicesPlan& plan, int64_t slots, int64_t max_slots, int64_t cell_bytes = 0) const;
+  void cut(SlicesPlan& plan, int64_t slots, int64_t max_slots, int64_t states_bytes = 0) const;
 
  private:
-  int64_t workspace_bytes_, min_slots_, max_staged_lanes_;
+  int64_t workspace_bytes_, min_slots_;
+  int operands_;
 };
 
 // Sets the features of a block, with `vector_size` for each lane.
 void set_lanes(SlicesPlan& plan, int64_t lanes, int vector_size = 1);
 
-// The same for a staged piece. Returns the slots that about `bytes` of shared memory hold.
-int64_t set_staged_lanes(SlicesPlan& plan, int64_t lanes, int64_t bytes);
+// The same for a staged piece, with its pitch.
+void set_staged_lanes(SlicesPlan& plan, int64_t lanes);
 
 }  // namespace baracuda

@@ -11,10 +11,11 @@ using cuda::kSectorBytes;
 
 // Narrower slices than this waste much of the sectors that they touch in global memory.
 constexpr int64_t kMinWideSliceBytes = 192;
-// With more states than this for a slice, too few segments' fit in shared memory.
-constexpr int64_t kMaxNarrowStateBytes = 64;
-// What a block reduces from shared memory, and the states that it may keep there.
-constexpr int64_t kStagedBytes = 32 * 1024, kCellBytes = 16 * 1024;
+// What a block keeps in shared memory. Two-byte terms take more instructions for each byte, and do
+// better with more blocks beside them.
+constexpr int64_t staged_bytes(int width) { return width > 2 ? 34 * 1024 : 252 * kPortionThreads; }
+// One feature is dealt out in an odd number of vectors for each thread, and may start within one.
+constexpr int64_t packed_vectors(int width) { return width > 2 ? 17 : 13; }
 // What a block reduces from global memory.
 constexpr int64_t kWideBytes = 96 * 1024;
 constexpr int64_t kMaxWideLanes = 16;
@@ -49,15 +50,19 @@ void cut_wide_slices(ReduceSegmentsPlan& plan, const Room& room, bool writes_muc
 }
 
 void cut_staged_slices(ReduceSegmentsPlan& plan, const Room& room) {
-  using enum ReduceSegmentsPlan::Kernel;
-  const bool is_narrow = plan.features * plan.state_bytes <= KNOB("NARROW", kMaxNarrowStateBytes);
-  plan.kernel = is_narrow ? kNarrowSlices : kStagedSlices;
-  const int64_t max_lanes = room.max_staged_lanes();
-  const int64_t lanes =
-      is_narrow || plan.features <= max_lanes ? plan.features : lanes_for(plan.features, max_lanes);
-  const int64_t slots = set_staged_lanes(plan, lanes, KNOB("STAGED", kStagedBytes));
-  room.cut(plan, slots, kMaxStagedBytes / plan.stage_pitch, is_narrow ? KNOB("CELLS", kCellBytes) : 0);
-  if (is_narrow) consider_walking_rows(plan.partition, plan.features * plan.width);
+  plan.kernel = ReduceSegmentsPlan::Kernel::kStagedSlices;
+  const int64_t cell_bytes = plan.cell_bytes > plan.width ? plan.cell_bytes : 0;
+  const int64_t max_lanes = room.max_staged_lanes(plan.width + cell_bytes);
+  set_staged_lanes(plan, plan.features <= max_lanes ? plan.features : lanes_for(plan.features, max_lanes));
+  const int64_t slot_bytes = plan.stage_pitch + plan.lanes * cell_bytes;
+  const int64_t growth = cell_bytes > 0 ? KNOB("GROW", 6) : 4;
+  int64_t slots = KNOB("STAGED", staged_bytes(plan.width)) * growth / 4 / slot_bytes;
+  if (plan.features == 1) {
+    const int64_t vectors = KNOB("PACKED", packed_vectors(plan.width)) * growth / 4 * plan.width / slot_bytes | 1;
+    slots = (vectors * kPortionThreads - 1) * kVectorBytes / plan.width;
+  }
+  room.cut(plan, slots, kMaxStagedBytes / slot_bytes);
+  consider_walking_rows(plan.partition, plan.features * plan.width);
 }
 
 }  // namespace
