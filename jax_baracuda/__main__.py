@@ -27,6 +27,9 @@ def _checks(implementation: Implementation) -> dict[str, tuple[Any, np.ndarray, 
     how: dict[str, Any] = {"implementation": implementation}
     repeat = partial(jb.repeat, repeats=(3,), **how)
     decode = partial(jb.repeat_interleave, counts=counts, **how)
+    cut = how | {"counts": counts}
+    positions = np.concatenate([np.arange(count) for count in counts])
+    pairs = how | {"counts": np.full(len(values), 2)}
     return {
         "flip": (partial(jb.flip, **how), x, x[::-1]),
         "repeat": (repeat, x, np.tile(x, 3)),
@@ -47,6 +50,18 @@ def _checks(implementation: Implementation) -> dict[str, tuple[Any, np.ndarray, 
             lambda g: jax.vjp(decode, values)[1](g),
             x,
             values * counts,
+        ),
+        "segment_reduce": (partial(jb.segment_reduce, op="sum", **cut), x, values * counts),
+        "segment_softmax": (
+            partial(jb.segment_softmax, **pairs),
+            values.repeat(2),
+            np.full(2 * len(values), 0.5),
+        ),
+        "segment_scan": (partial(jb.segment_scan, **cut), x, x * (positions + 1)),
+        "segment_index": (
+            partial(jb.segment_index, size=len(x), **how),
+            counts,
+            (np.arange(len(counts)).repeat(counts), positions),
         ),
     }
 

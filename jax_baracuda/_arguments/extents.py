@@ -65,7 +65,7 @@ def to_host(counts: Array | np.ndarray) -> np.ndarray:
 
         with jax.core.eval_context():
             return multihost_utils.process_allgather(counts, tiled=True)
-    with jax.transfer_guard_deviceto_host("allow"):
+    with jax.transfer_guard_device_to_host("allow"):
         return np.asarray(counts)
 
 

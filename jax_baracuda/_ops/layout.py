@@ -30,7 +30,8 @@ class Layout:
 
     def __init__(self, size: int, counts: Array, starts: Array | None = None) -> None:
         self.size, self.num_segments = size, counts.shape[0]
-        counts = clip(counts, size)
+        # Given constants, XLA would work out all of this while it compiles, and take minutes.
+        counts, starts = lax.optimization_barrier((clip(counts, size), starts))
         if starts is None:
             # A sum cannot wrap before it has reached `size`, and from there the maximum holds it.
             sums = jnp.minimum(counts.cumsum(dtype=np.uint32), jnp.asarray(size, np.uint32))

@@ -7,10 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
+import segment_reference
 from programs import NATIVE, TARGETS, assert_trees_same, native_calls, pull_back
 from samples import random_counts, random_runs
 
 import jax_baracuda as jb
+from jax_baracuda._ops.segment_scan import Recurrence
 
 NO_GRAPHS = {"xla_gpu_enable_command_buffer": ""}
 GRAPHS = {"xla_gpu_enable_command_buffer": "FUSION,CUSTOM_CALL", "xla_gpu_graph_min_graph_size": 1}
@@ -39,6 +41,11 @@ def program(keys, counts, terms):
         pull_back(jb.tile)(terms[:16], terms, size // 16, **NATIVE),
         jb.cast(jb.tile(jb.flip(counts, **NATIVE), 2, **NATIVE), np.float32, **NATIVE),
         tuple(jb.unique(terms[: 2**13].reshape(4, -1))),
+        jb.segment_index(counts, size=size),
+        jb.segment_reduce(terms, "logsumexp", counts=counts),
+        jax.jvp(lambda x: jb.segment_softmax(x, counts=counts), (terms,), (terms,)),
+        jb.segment_scan(terms, counts=counts),
+        Recurrence("native", 0, False, True)(terms, jnp.sign(terms), counts)[0],
     ]
 
 
@@ -49,8 +56,19 @@ def check(results, keys, counts, terms):
         reference.repeat_interleave(terms[: len(counts)], counts, 0, size),
         np.tile(counts[::-1], 2).astype(np.float32),
         reference.unique(terms[: 2**13].reshape(4, -1))[:3],
+        [each[0] for each in segment_reference.index(counts[None], size)],
     ]
-    assert_trees_same([*results[:2], *results[4:]], exact)
+    assert_trees_same([*results[:2], *results[4:7]], exact)
+    row = terms[None]
+    rounded = [
+        segment_reference.reduce(row, "logsumexp", counts),
+        segment_reference.softmax(row, counts),
+        segment_reference.softmax(row, counts, cotangent=row),
+        segment_reference.scan(row, "sum", counts),
+        segment_reference.recurrence(row, np.sign(row), counts, reverse=True),
+    ]
+    for result, expected in zip(jax.tree.leaves(results[7:]), rounded, strict=True):
+        segment_reference.assert_close(result, expected[0], scale=np.nanmax(expected))
     np.testing.assert_allclose(results[2], reference.sum_segments(terms, counts, 0), atol=0.1)
     np.testing.assert_allclose(results[3], reference.sum_copies(terms, (16,)), atol=0.1)
 

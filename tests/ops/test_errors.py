@@ -31,7 +31,13 @@ VALID = {
     jb.unique_consecutive: {},
     jb.unique: {},
     jb.repeat_interleave: {"counts": [1, 0, 2], "axis": 1},
+    jb.segment_reduce: {"op": "max", "counts": [1, 0, 2], "axis": 1},
+    jb.segment_scan: {"counts": [1, 0, 2], "axis": 1},
+    jb.segment_softmax: {"counts": [1, 0, 2], "axis": 1},
 }
+REDUCE, SOFTMAX, INDEX = [jb.segment_reduce], [jb.segment_softmax], [jb.segment_index]
+FOLDS = [*REDUCE, jb.segment_scan]
+SEGMENTS = [*FOLDS, *SOFTMAX]
 ENCODERS = [jb.unique_consecutive, jb.unique]
 RUN_LENGTH = [*ENCODERS, jb.repeat_interleave]
 DECODER = [jb.repeat_interleave]
@@ -47,13 +53,13 @@ ERRORS = [
     (VALID, ValueError, {"x": -(2**31) - 1}, "`x` … -2147483649 … jax_enable_x64"),
     (VALID, ValueError, {"implementation": "gpu"}, "`implementation` … \"native\" … 'gpu'"),
     (
-        VALID,
+        [each for each in VALID if each not in SOFTMAX],
         TypeError,
         {"x": X.astype(jnp.int4), "implementation": "native"},
         "`implementation` … int4 … implementation=None",
     ),
     (
-        [jb.cast, *ENCODERS],
+        [jb.cast, *ENCODERS, *SEGMENTS],
         TypeError,
         {"x": X.astype(jnp.float8_e3m4), "implementation": "native"},
         "`implementation` … float8_e3m4 … implementation=None",
@@ -64,7 +70,7 @@ ERRORS = [
         {"x": X.astype(jnp.int4), "counts": 2, "implementation": "native"},
         "`implementation` … int4 … implementation=None",
     ),
-    ([jb.cast, *ENCODERS], TypeError, {"x": KEYS}, "`x` … PRNG keys … key_data"),
+    ([jb.cast, *ENCODERS, *SEGMENTS], TypeError, {"x": KEYS}, "`x` … PRNG keys … key_data"),
     ([jb.flip, *DECODER], ValueError, {"axis": 2}, "`axis` 2 … from -2 to 1"),
     ([jb.flip, *DECODER], ValueError, {"axis": -3}, "`axis` -3 … from -2 to 1"),
     ([jb.flip, *DECODER], ValueError, {"x": 7, "axis": 0}, "`axis` 0 … axis=None"),
@@ -137,6 +143,51 @@ ERRORS = [
         {"x": Traced((1, 2**31), "i1"), "counts": 1, "size": 5},
         "`x` … 2147483648 … shorter rows",
     ),
+    (SEGMENTS, ValueError, {"x": 7.0}, "`x` … scalar … x[None]"),
+    (SEGMENTS, ValueError, {"x": Traced((2, 2**31), "f2")}, "`x` … 2147483648 … shorter rows"),
+    (SEGMENTS, ValueError, {"axis": 2}, "`axis` 2 … from -2 to 1"),
+    (SEGMENTS, TypeError, {"axis": None}, "`axis` … integer … None"),
+    (SEGMENTS + INDEX, TypeError, {"counts": [1.0]}, "`counts` … integers … float … astype"),
+    (SEGMENTS + INDEX, TypeError, {"counts": None}, "`counts` … None … jnp.asarray"),
+    (SEGMENTS + INDEX, ValueError, {"counts": 3}, "`counts` … scalar … jnp.full(R, n)"),
+    (SEGMENTS + INDEX, ValueError, {"counts": [2, -4]}, "`counts` … zero or more … -4 … maximum"),
+    (SEGMENTS + INDEX, ValueError, {"counts": [2**31]}, "`counts` … 2147483648 … jax_enable_x64"),
+    (SEGMENTS + INDEX, ValueError, {"counts": Traced((2**31,), "i1")}, "`counts` … 2147483648 … rows"),
+    (SEGMENTS, ValueError, {"counts": [[1, 1], [2, 2]]}, "`counts` … 4 … length 3 … fit"),
+    (SEGMENTS, ValueError, {"counts": [2**31 - 1] * 2 + [2]}, "`counts` … 4294967296 … length 3"),
+    (SEGMENTS, ValueError, {"counts": [[1]] * 3}, "`counts` … (3, 1) … (n,) or (2, n)"),
+    (SEGMENTS, ValueError, {"counts": [[1]] * 2, "axis": 0}, "`counts` … (2, 1) … pass axis=1"),
+    (SEGMENTS, TypeError, {"starts": X[0]}, "`starts` … integers … float32 … astype"),
+    (SEGMENTS, ValueError, {"starts": 0}, "`starts` … scalar … shape (1,)"),
+    (SEGMENTS, ValueError, {"starts": [0, 1, 1, 3]}, "`starts` … (4,) … (3,) … one start"),
+    (SEGMENTS, ValueError, {"starts": [-1, 1, 1]}, "`starts` holds -1 … from 0 to 3"),
+    (SEGMENTS, ValueError, {"starts": [0, 1, 4]}, "`starts` holds 4 … from 0 to 3"),
+    (SEGMENTS, ValueError, {"starts": [0, 2, 1]}, "`starts` … descend … 2 … 1 … Sort"),
+    (SEGMENTS, ValueError, {"starts": [0, 0, 1]}, "`counts` … at 0 … of 1 … `starts` is at 0 … Shorten"),
+    (SEGMENTS, ValueError, {"starts": [0, 1, 2]}, "`counts` … at 2 … of 2 … ends at 3 … Shorten"),
+    (
+        SEGMENTS,
+        ValueError,
+        {"counts": Traced((3,), "i4"), "starts": [[0, 1, 1], [2, 1, 3]]},
+        "`starts` … descend … 2 … 1",
+    ),
+    (FOLDS, ValueError, {"op": "add"}, "`op` … \"sum\", \"prod\" … 'add'"),
+    (FOLDS, ValueError, {"op": np.add}, "`op` … \"sum\", \"prod\" … add"),
+    (FOLDS, TypeError, {"x": X + 1j, "op": "min"}, "`op` … \"min\" … complex64 … x.real"),
+    ([jb.segment_scan], ValueError, {"op": "mean"}, "`op` … \"max\", got 'mean'"),
+    ([jb.segment_scan], TypeError, {"reverse": 1}, "`reverse` … True or False … 1"),
+    (SOFTMAX, TypeError, {"x": INTS}, "`x` … floats … int8 … astype"),
+    (REDUCE, TypeError, {"order": X[0]}, "`order` … integers … float32 … astype"),
+    (REDUCE, ValueError, {"order": [[0]] * 3}, "`order` … (3, 1) … (n,) or (2, n)"),
+    (REDUCE, ValueError, {"order": [0, 1]}, "`counts` … 3 … `order` has length 2"),
+    (REDUCE, ValueError, {"order": [0, 1, 2**32]}, "`order` … 4294967296 … jax_enable_x64"),
+    (REDUCE, TypeError, {"fill_value": X}, "`fill_value` … scalar … float32[2, 3]"),
+    (REDUCE, TypeError, {"fill_value": 1j}, "`fill_value` … complex … real number"),
+    (REDUCE, ValueError, {"op": "argmax", "fill_value": 0.5}, "`fill_value` 0.5 … int32 … the result"),
+    (INDEX, ValueError, {"counts": Traced((3,), "i4")}, "`size` … `counts` is traced … Pass"),
+    (INDEX, ValueError, {"counts": [2**31 - 1, 1]}, "`counts` … 2147483648 … `size`"),
+    (INDEX, ValueError, {"size": -1}, "`size` … 0 to 2**31 - 1 … -1"),
+    (INDEX, ValueError, {"implementation": "gpu"}, "`implementation` … \"native\" … 'gpu'"),
 ]
 
 
@@ -150,7 +201,8 @@ ERRORS = [
     ],
 )
 def test_bad_argument_is_named_with_its_value_and_a_remedy(function, error, arguments, message):
-    arguments = {"x": X, **VALID[function], **arguments}
+    valid = {"counts": [1, 0, 2]} if function in INDEX else {"x": X, **VALID[function]}
+    arguments = valid | arguments
     traced = {name: value.type for name, value in arguments.items() if isinstance(value, Traced)}
     pattern = ".*".join(map(re.escape, message.split(" … ")))
     with pytest.raises(error, match=f"^{function.__name__}: .*{pattern}"):
@@ -242,6 +294,10 @@ NOT_VALUES = {
         (jb.tile, "reps", np.int32([2])),
         (jb.repeat_interleave, "counts", np.int32([2])),
         (jb.repeat_interleave, "axis", np.int32(0)),
+        (jb.segment_reduce, "counts", np.int32([2])),
+        (jb.segment_reduce, "starts", np.int32([0, 1, 1])),
+        (jb.segment_reduce, "order", np.int32([2, 1, 0])),
+        (jb.segment_reduce, "fill_value", np.float32(2)),
         (jb.unique, "size", np.int32(2)),
         (jb.unique, "where", np.ones(3, bool)),
         (jb.unique, "fill_value", np.float32(2)),
@@ -272,7 +328,7 @@ def test_runs_taken_for_a_pair_or_a_sequence_name_their_fields():
 
 def test_every_operation_has_a_valid_call():
     functions = filter(inspect.isfunction, vars(jb).values())
-    assert set(VALID) == {
+    assert {*VALID, *INDEX} == {
         f for f in functions if "implementation" in inspect.signature(f).parameters
     }
 

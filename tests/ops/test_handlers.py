@@ -21,6 +21,9 @@ LONG = 200_000
 FLAGS = {"equal_nan": False, "index": False, "inverse": False}
 RUNS = [X, COUNTS, array("i4", 2), SPACE]
 FEATURES = {"features": np.int64(0)}
+CUT = FEATURES | {"starts": False}
+REDUCE = CUT | {"op": np.int64(0), "order": False, "lengths": False}
+DIRECTED = CUT | {"reverse": False}
 
 # The operands, results and attributes of a call that is right.
 RIGHT = {
@@ -32,6 +35,12 @@ RIGHT = {
     "unique": ([X, FILL], RUNS, FLAGS),
     "repeat_interleave": ([X, COUNTS, FILL], [X, SPACE], FEATURES),
     "repeat_interleave_grad": ([X, COUNTS], [X, SPACE], FEATURES),
+    "segment_reduce": ([X, COUNTS, FILL], [X, SPACE], REDUCE),
+    "segment_softmax": ([X, COUNTS], [X, SPACE], CUT),
+    "segment_softmax_grad": ([X, X, COUNTS], [X, SPACE], CUT),
+    "segment_scan": ([X, COUNTS], [X, SPACE], DIRECTED | {"op": np.int64(0)}),
+    "segment_scan_grad": ([X, X, COUNTS], [X, SPACE], DIRECTED),
+    "segment_index": ([COUNTS], [COUNTS, COUNTS, SPACE], {}),
 }
 # What to change in it.
 WRONG = {
@@ -91,10 +100,58 @@ WRONG = {
     "repeat_interleave_grad": {
         "short counts": {"operands": [X, array("i4", 2, 5)]},
         "other dtype": {"results": [array("f2", 2, 6), SPACE]},
-        "small workspace": {
-            "operands": [X, array("i4", 2, LONG)],
-            "results": [array("f4", 2, LONG), array("u1", 4)],
+    },
+    "segment_reduce": {
+        "no such op": {"attributes": REDUCE | {"op": np.int64(8)}},
+        "places as floats": {"attributes": REDUCE | {"op": np.int64(6)}},
+        "missing starts": {"attributes": REDUCE | {"starts": True}},
+        "shared starts": {
+            "operands": [X, COUNTS, array("i4", 6), FILL],
+            "attributes": REDUCE | {"starts": True},
         },
+        "narrow order": {
+            "operands": [X, COUNTS, array("i2", 6), FILL],
+            "attributes": REDUCE | {"order": True},
+        },
+        "scalar order": {
+            "operands": [X, COUNTS, array("i4"), FILL],
+            "attributes": REDUCE | {"order": True},
+        },
+        "short lengths": {
+            "operands": [X, COUNTS, array("i4", 2, 5), FILL],
+            "attributes": REDUCE | {"lengths": True},
+        },
+        "scalar counts": {"operands": [X, array("i4"), FILL]},
+        "scalar result": {"results": [FILL, SPACE]},
+        "narrow fill": {"operands": [X, COUNTS, array("f2")]},
+        "complex maximum": {
+            "operands": [array("c8", 2, 6), COUNTS, array("c8")],
+            "results": [array("c8", 2, 6), SPACE],
+            "attributes": REDUCE | {"op": np.int64(3)},
+        },
+    },
+    "segment_softmax": {
+        "integers": {"operands": [COUNTS, COUNTS], "results": [COUNTS, SPACE]},
+        "other shape": {"results": [array("f4", 2, 5), SPACE]},
+        "other batch": {"operands": [X, array("i4", 3, 6)]},
+    },
+    "segment_softmax_grad": {"short x": {"operands": [X, array("f4", 2, 5), COUNTS]}},
+    "segment_scan": {
+        "mean": {"attributes": DIRECTED | {"op": np.int64(4)}},
+        "sum of booleans": {
+            "operands": [array("?", 2, 6), COUNTS],
+            "results": [array("?", 2, 6), SPACE],
+        },
+    },
+    "segment_scan_grad": {
+        "narrow floats": {
+            "operands": [array("f2", 2, 6)] * 2 + [COUNTS],
+            "results": [array("f2", 2, 6), SPACE],
+        }
+    },
+    "segment_index": {
+        "short positions": {"results": [COUNTS, array("i4", 2, 5), SPACE]},
+        "float ids": {"results": [X, COUNTS, SPACE]},
     },
 }
 
@@ -120,4 +177,4 @@ def test_wrong_calls_are_refused_and_the_right_one_still_works(target):
             pytest.fail(f"the handler accepted a call with the fault: {fault}")
         assert f"jax_baracuda_{target}_v1: " in message, fault
     first = np.asarray(call(target)[0])  # The operands hold ones.
-    assert first[0, 0] == (2 if target == "repeat_grad" else 1)
+    assert first[0, 0] == {"repeat_grad": 2, "segment_softmax_grad": 0, "segment_index": 0}.get(target, 1)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
+import segment_reference
 from jax import lax
 from programs import assert_trees_same, native_calls, pull_back, run
 from samples import assert_same
@@ -234,3 +235,41 @@ def test_repeat_interleave_gradient(need, rows, axis):
         return pull_back(jb.repeat_interleave)(x, cotangent, counts, axis, size=size)
 
     assert_same(run_to_ends(backward, cotangent, counts, target="repeat_interleave_grad"), expected)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("name", ["segment_reduce", "segment_scan", "segment_softmax"])
+def test_segments(need, rows, name, axis):
+    need(4.5 * rows * COLUMNS)
+    x, host = on_device((rows, COLUMNS), np.float16), on_host(ends(rows), np.float16)
+    if axis == 0:
+        counts, host_counts = np.int32([1, 1, *[8] * (rows // 8 - 1), 7, 1, 1]), np.ones(4, np.int32)
+        host = host[None]
+    else:
+        counts = host_counts = np.int32([500_000, *np.arange(COLUMNS // 20) % 20])
+    op = [] if name == "segment_softmax" else ["max"]
+
+    def function(x, counts):
+        return getattr(jb, name)(x, *op, counts=counts, axis=axis)
+
+    expected = getattr(segment_reference, name.removeprefix("segment_"))(host, *op, host_counts)
+    result = run_to_ends(function, x, counts, target=name)
+    segment_reference.assert_close(result, expected.reshape(result.shape))
+
+
+def test_segment_reduce_through_an_order(need, rows):
+    need(1.5 * rows * COLUMNS)
+    x, order = on_device((rows, COLUMNS), np.uint8), np.int32(ends(rows))
+
+    def function(x, order):
+        return jb.segment_reduce(x, "max", counts=[1] * 4, order=order)
+
+    assert_same(run(function, x, order, calls=["segment_reduce"]), on_host(ends(rows), np.uint8))
+
+
+def test_segment_index(need, rows):
+    need(8.5 * rows * COLUMNS)
+    counts, host = on_device((rows, 20_000), np.int8), on_host(ends(rows), np.int8, columns=20_000)
+    index = functools.partial(jb.segment_index, size=COLUMNS)
+    result = run_to_ends(index, counts, target="segment_index")
+    assert_trees_same(result, segment_reference.index(host, COLUMNS))

@@ -130,3 +130,63 @@ def test_replicated_counts_reach_every_shard(platform, implementation):
     x = jax.device_put(i32(range(36)).reshape(12, 3), rows)
     result = jb.repeat_interleave(x, [2, 0, 1], 1, implementation=implementation)
     assert result.tolist() == [[r, r, r + 2] for r in range(0, 36, 3)]
+
+
+def test_gaps_between_runs(implementation):
+    ids = i32([0, 1, 1, 0, 2, 4, 4, 0, 3, 3, 0, 3])
+
+    def program(ids):
+        runs = jb.unique_consecutive(ids, where=ids != 0, size=5, return_index=True)
+        cuts = {"counts": runs.counts, "starts": runs.index}
+        return jb.segment_reduce(i32(range(12)), "sum", **cuts, implementation=implementation)
+
+    calls = ["unique_consecutive", *if_native(implementation, "segment_reduce")]
+    assert run(program, ids, calls=calls).tolist() == [3, 4, 11, 17, 11]
+
+
+@pytest.mark.parametrize(("dtype", "length"), [(BF16, 1000), (np.float32, 2**25)])
+def test_sum_of_a_segment_does_not_stall(implementation, dtype, length):
+    def program(x):
+        options = {"counts": [length], "implementation": implementation}
+        return jb.segment_reduce(x, "sum", **options)[0], jb.segment_scan(x, **options)[-1]
+
+    calls = if_native(implementation, "segment_reduce", "segment_scan")
+    assert run(program, jnp.ones(length, dtype), calls=calls) == (length, length)
+
+
+def test_derivatives_of_reductions(implementation):
+    def reduce(op, counts):
+        return lambda x: jb.segment_reduce(x, op, counts=counts, implementation=implementation)
+
+    def value_and_gradient(function, x):
+        y, backward = jax.vjp(function, f32(x))
+        return y.tolist(), backward(jnp.ones_like(y))[0].tolist()
+
+    value, tangent = jax.jvp(reduce("mean", [2, 0]), (f32([2, 4]),), (f32([1, 1]),))
+    assert (value.tolist(), tangent.tolist()) == ([3, 0], [1, 0])
+    assert value_and_gradient(reduce("max", [2]), [1, 2, nan]) == ([2], [0, 1, 0])
+    assert value_and_gradient(reduce("prod", [3]), [2, 0, 5]) == ([0], [0, 10, 0])
+    assert value_and_gradient(reduce("logsumexp", [2]), [-inf, -inf]) == ([-inf], [0, 0])
+
+
+def test_nan_in_a_maximum_wherever_it_falls_in_a_piece(implementation):
+    x = np.tile(f32([1, nan, 3, 2, 0]), 9001)
+    result = jb.segment_reduce(x, "max", counts=[3, 1, 1] * 9001, implementation=implementation)
+    np.testing.assert_array_equal(result, [nan, 2, 0] * 9001)
+    x = np.where(np.arange(20_000) == np.arange(0, 20_000, 67)[:, None], f32(nan), f32(1))
+    result = jb.segment_reduce(x, "max", counts=[20_000], axis=1, implementation=implementation)
+    assert np.isnan(result).all()
+
+
+def test_softmax(implementation):
+    def with_gradient(x, counts):
+        y, backward = jax.vjp(
+            lambda x: jb.segment_softmax(x, counts=counts, implementation=implementation), x
+        )
+        return np.asarray(y), np.asarray(backward((np.arange(len(x)) % 7).astype(x.dtype))[0])
+
+    y, gradient = with_gradient(f32([-inf, -inf, 7]), [2, 1])
+    assert (y.tolist(), gradient.tolist()) == ([0, 0, 1], [0, 0, 0])
+    y, gradient = with_gradient(np.zeros(70_000, np.float16), [70_000])
+    assert (y == np.float16(1 / 70_000)).all()
+    np.testing.assert_allclose(gradient, (np.arange(70_000) % 7 - 3) / 70_000, atol=6e-8)

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import pytest
 from operations import EXAMPLES
 from packaging.requirements import Requirement
+from segment_operations import SEGMENT_EXAMPLES
 
 import jax_baracuda as jb
 
@@ -31,6 +32,14 @@ SIGNATURES = {
     "unique_consecutive": ENCODER.format(False),
     "unique": ENCODER.format(True),
     "repeat_interleave": "(x, counts, axis=None, *, size=None, fill_value=0, implementation=None)",
+    "segment_reduce": (
+        "(x, op, *, counts, starts=None, order=None, axis=0, fill_value=None, implementation=None)"
+    ),
+    "segment_softmax": "(x, *, counts, starts=None, axis=0, implementation=None)",
+    "segment_scan": (
+        "(x, op='sum', *, counts, starts=None, axis=0, reverse=False, implementation=None)"
+    ),
+    "segment_index": "(counts, *, size=None, implementation=None)",
     "explain": "(fn, *args, platform=None)",
     "native_platforms": "()",
     "export_checks": "()",
@@ -47,7 +56,7 @@ def test_only_the_promised_names_are_public():
 
 def test_every_operation_goes_through_the_shared_tests():
     operations = {name for name in SIGNATURES if "implementation" in SIGNATURES[name]}
-    assert operations - {each.name for each in EXAMPLES} == {"tile"}  # It is `repeat`.
+    assert operations - {each.name for each in (*EXAMPLES, *SEGMENT_EXAMPLES)} == {"tile"}  # It is `repeat`.
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

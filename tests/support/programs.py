@@ -14,7 +14,8 @@ from samples import assert_same
 import jax_baracuda as jb
 
 NATIVE = {"implementation": "native"}
-TARGETS = (
+# Scripts written before `export_checks` list these by name.
+FIRST_TARGETS = (
     "flip",
     "repeat",
     "repeat_grad",
@@ -23,6 +24,15 @@ TARGETS = (
     "unique",
     "repeat_interleave",
     "repeat_interleave_grad",
+)
+TARGETS = (
+    *FIRST_TARGETS,
+    "segment_reduce",
+    "segment_softmax",
+    "segment_softmax_grad",
+    "segment_scan",
+    "segment_scan_grad",
+    "segment_index",
 )
 
 

@@ -12,10 +12,12 @@ from pathlib import Path
 import jax
 import numpy as np
 import reference
+import segment_reference
 from programs import NATIVE, pull_back
 from samples import random_counts, random_mask, random_runs, small_integers
 
 import jax_baracuda as jb
+from jax_baracuda._ops.segment_scan import Recurrence
 
 FOLDER = Path(__file__).with_suffix("")
 
@@ -24,6 +26,10 @@ LENGTH = 100_003
 X = small_integers((2, LENGTH), np.float32)
 KEYS, WHERE = random_runs(X.shape, np.float32, 20), random_mask(X.shape, 0.99)
 COUNTS = random_counts(X.shape)
+# Segments of 1, 2, 4 and 2^16 elements, whose means and softmaxes of equal terms are exact.
+POWERS, STARTS = np.int32([[1, 2**16, 0, 2, 4]] * 2), np.int32([[1, 5, 70_000, 70_000, 90_000]] * 2)
+ORDER = np.arange(LENGTH, dtype=np.int32)[::-1].copy()
+ONES = np.ones_like(X)
 
 # For each target: a function, its arguments, and a function that returns the right result.
 PROGRAMS = {
@@ -64,6 +70,40 @@ PROGRAMS = {
         lambda x, counts: pull_back(jb.repeat_interleave)(x, x, counts, 1, size=LENGTH),
         [X, COUNTS],
         lambda: reference.sum_segments(X, COUNTS, 1),
+    ),
+    "jax_baracuda_segment_reduce_v1": (
+        lambda x, counts, starts, order: jb.segment_reduce(
+            x, "mean", counts=counts, starts=starts, order=order, axis=1, fill_value=9
+        ),
+        [X, POWERS, STARTS, ORDER],
+        lambda: segment_reference.reduce(X, "mean", POWERS, STARTS, ORDER, 9),
+    ),
+    "jax_baracuda_segment_softmax_v1": (
+        lambda x, counts, starts: jb.segment_softmax(x, counts=counts, starts=starts, axis=1),
+        [ONES, POWERS, STARTS],
+        lambda: segment_reference.softmax(ONES, POWERS, STARTS),
+    ),
+    "jax_baracuda_segment_softmax_grad_v1": (
+        lambda g, x, counts: jax.vjp(lambda x: jb.segment_softmax(x, counts=counts, axis=1), x)[1](g)[0],
+        [X, ONES, POWERS],
+        lambda: segment_reference.softmax(ONES, POWERS, cotangent=X),
+    ),
+    "jax_baracuda_segment_scan_v1": (
+        lambda x, counts, starts: jb.segment_scan(
+            x, "max", counts=counts, starts=starts, axis=1, reverse=True
+        ),
+        [X, POWERS, STARTS],
+        lambda: segment_reference.scan(X, "max", POWERS, STARTS, reverse=True),
+    ),
+    "jax_baracuda_segment_scan_grad_v1": (
+        lambda b, a, counts: Recurrence("native", 0, False, False)(b, a, counts)[0],
+        [X + 5, ONES, POWERS],
+        lambda: segment_reference.recurrence(X + 5, ONES, POWERS),
+    ),
+    "jax_baracuda_segment_index_v1": (
+        lambda counts: jb.segment_index(counts, size=2 * LENGTH),
+        [COUNTS],
+        lambda: segment_reference.index(COUNTS, 2 * LENGTH),
     ),
 }
 

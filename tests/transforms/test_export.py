@@ -10,6 +10,7 @@ import reference
 import stored_programs
 from operations import EXAMPLES, FUSING, each_of
 from programs import (
+    FIRST_TARGETS,
     NATIVE,
     TARGETS,
     assert_trees_same,
@@ -55,7 +56,9 @@ def test_stored_program_still_runs(target):
             raise
         pytest.skip("this JAX no longer reads the file; test_released_targets.py holds its call")
     name = target.removeprefix("jax_baracuda_").rpartition("_v")[0]
-    assert_trees_same(run(exported.call, *arguments, calls=[name]), expected())
+    # A mean through an order first counts the places that are inside the axis.
+    calls = [name] * (2 if name == "segment_reduce" else 1)
+    assert_trees_same(run(exported.call, *arguments, calls=calls), expected())
 
 
 @pytest.mark.usefixtures("device")
@@ -136,7 +139,7 @@ def test_export_needs_the_safety_check_of_each_target_disabled():
 @pytest.mark.usefixtures("on_cpu")
 @each_of(EXAMPLES)
 def test_script_that_names_the_first_eight_targets_still_exports(example):
-    checks = [jax.export.DisabledSafetyCheck.custom_call(f"jax_baracuda_{n}_v1") for n in TARGETS]
+    checks = [jax.export.DisabledSafetyCheck.custom_call(f"jax_baracuda_{n}_v1") for n in FIRST_TARGETS]
     assert set(checks) <= set(jb.export_checks())
     operands = example.operands(3)
     function = jax.jit(functools.partial(example, implementation=None))

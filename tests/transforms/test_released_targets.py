@@ -10,7 +10,10 @@ import pytest
 from programs import assert_trees_same, run
 from stored_programs import PROGRAMS
 
+import jax_baracuda as jb
+
 NINE = np.float32(9)
+PLAIN, PLACED = ({"features": np.int64(0), "starts": starts} for starts in (False, True))
 
 # For each target: its operands given the stored program's arguments, its attributes, and the bytes
 # of workspace for each of the two rows.
@@ -39,6 +42,24 @@ CALLS = {
         {"features": np.int64(0)},
         32672,
     ),
+    "jax_baracuda_segment_reduce_v1": (
+        lambda x, counts, starts, order: [x, counts, starts, order, counts, NINE],
+        PLACED | {"op": np.int64(4), "order": True, "lengths": True},
+        7700,
+    ),
+    "jax_baracuda_segment_softmax_v1": (lambda *operands: operands, PLACED, 15396),
+    "jax_baracuda_segment_softmax_grad_v1": (lambda *operands: operands, PLAIN, 23092),
+    "jax_baracuda_segment_scan_v1": (
+        lambda *operands: operands,
+        PLACED | {"op": np.int64(3), "reverse": True},
+        15396,
+    ),
+    "jax_baracuda_segment_scan_grad_v1": (
+        lambda *operands: operands,
+        PLAIN | {"reverse": False},
+        23092,
+    ),
+    "jax_baracuda_segment_index_v1": (lambda counts: [counts], {}, 100000),
 }
 
 
@@ -55,3 +76,8 @@ def test_released_call_gives_the_same_results(target):
 
     name = target.removeprefix("jax_baracuda_").rpartition("_v")[0]
     assert_trees_same(run(call, *arguments, calls=[name]), expected)
+
+
+def test_reductions_keep_their_numbers():
+    stored = ("sum", "prod", "min", "max", "mean", "argmin", "argmax", "logsumexp")
+    assert jb._ops.reductions.OPS[: len(stored)] == stored

@@ -43,6 +43,9 @@ struct ReduceSegmentsPlan : SlicesPlan {
   std::byte* states_before;
   std::byte* states_after;
 
+  // On CUDA, the shared memory that a staged element needs for a cell that does not fit in its place.
+  int bytes_beside_term() const { return cell_bytes > width * least<int64_t>(features, 2) ? cell_bytes : 0; }
+
   // The place of a slot's slice in its row, or -1 if the order names none. It needs an order.
   JB_INLINE int place_of(int64_t row, int slot) const {
     const auto* places = reinterpret_cast<const uint32_t*>(order.data);

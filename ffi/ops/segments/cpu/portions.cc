@@ -57,8 +57,9 @@ int SegmentReader::find_next() {
     // Rows that share their counts read them once.
     const int64_t place = partition_.first_count(row) + last_segment - left;
     if (place != begin_ || place == end_) read_from(place);
+    int64_t row_end = origin + end;
     for (int i = 0, count = static_cast<int>(end_ - begin_); i < count; ++i, ++found) {
-      int64_t limit = origin + end;
+      int64_t limit = row_end;
       if constexpr (kHasStarts) {
         begin = most(begin, origin + starts_[i]);
         if (left > 1) limit = most(begin, origin + starts_[i + 1]);
@@ -67,8 +68,9 @@ int SegmentReader::find_next() {
       found_begins_[found] = begin;
       found_counts_[found] = static_cast<int>(stop - begin);
       begin = stop;
-      if (--left == 0) {
+      if (--left == 0) [[unlikely]] {
         left = segments;
+        row_end += size;
         origin += size;
         begin = origin + start;
         ++row;

@@ -56,33 +56,36 @@ class SegmentReader {
     }
   }
 
-  // Calls `visit(begin, count)` for all of the portion's segments in order, with the slots numbered
-  // through the whole array. The portion must have its segments whole.
+  // The most segments in a batch.
+  static constexpr int kMaxBatch = 1024;
+
+  // Calls `visit(begins, counts, size)` for all of the portion's segments in order, a batch at a
+  // time, with the slots numbered through the whole array. The portion must have its segments whole.
   template <class Visit>
-  JB_INLINE void for_all(Visit&& visit) {
-    while (const int found = find_next()) {
-      for (int i = 0; i < found; ++i) visit(found_begins_[i], found_counts_[i]);
-    }
+  JB_INLINE void for_batches(Visit&& visit) {
+    while (const int found = find_next()) visit(found_begins_, found_counts_, found);
   }
 
-  // The same, and `visit_gap(begin, count)` for the slots between them.
+  // Calls `visit(begin, count)` for each of them, and `visit_gap` likewise for the slots between.
   template <class Visit, class VisitGap>
   JB_INLINE void for_all(Visit&& visit, VisitGap&& visit_gap) {
     int64_t done = portion_.row * partition_.size + portion_.begin;
     const int64_t end = done + int64_t{portion_.rows} * (portion_.end - portion_.begin);
-    for_all([&](int64_t begin, int count) {
-      if (done < begin) visit_gap(done, begin - done);
-      visit(begin, count);
-      done = begin + count;
+    for_batches([&](const int64_t* begins, const int* counts, int size) {
+      for (int i = 0; i < size; ++i) {
+        if (done < begins[i]) visit_gap(done, begins[i] - done);
+        visit(begins[i], counts[i]);
+        done = begins[i] + counts[i];
+      }
     });
     if (done < end) visit_gap(done, end - done);
   }
 
  private:
-  static constexpr int kAtOnce = 512;
+  static constexpr int kAtOnce = kMaxBatch / 2;
 
   void read_from(int64_t place);
-  // Finds the next segments of `for_all`, and returns how many.
+  // Finds the next segments of `for_batches`, and returns how many.
   int find_next();
   template <bool kHasStarts>
   int find_next();
@@ -95,11 +98,11 @@ class SegmentReader {
   // Each is limited to the range from 0 to the row's size.
   uint32_t counts_[kAtOnce], starts_[kAtOnce + 1];
 
-  // Where `for_all` has got to, and the segments of that row that are left.
+  // Where `for_batches` has got to, and the segments of that row that are left.
   int64_t row_, next_begin_;
   int left_;
-  int64_t found_begins_[2 * kAtOnce];
-  int found_counts_[2 * kAtOnce];
+  int64_t found_begins_[kMaxBatch];
+  int found_counts_[kMaxBatch];
 };
 
 }  // namespace baracuda::cpu

@@ -9,10 +9,10 @@
 namespace baracuda::cpu {
 namespace {
 
-// `begin` counts from the start of the row's order.
 template <class R>
 void fold_ordered(const ReduceSegmentsPlan& plan, const R& reducer, const Slices<R, false>& slices,
-                  typename Slices<R, false>::States& states, int64_t row, int begin, int count) {
+                  typename R::State* states, int64_t row, int64_t first_slot, int count) {
+  const int begin = static_cast<int>(first_slot - row * plan.partition.size);
   // No prefetcher can follow an order.
   constexpr int kAhead = 8;
   const auto leaf = [&](typename R::State* into, int first, int slots) {
@@ -26,45 +26,67 @@ void fold_ordered(const ReduceSegmentsPlan& plan, const R& reducer, const Slices
       }
     }
   };
-  fold_tree<R>(states, slices.features(), 0, count, leaf);
+  fold_tree<R, kCpuPartFeatures>(states, slices.features(), 0, count, leaf);
 }
 
-// It has its own copy of the plan, which no store can change.
+// Writes the results of a portion's segments, one after another.
 template <class R, bool kOne>
-void reduce_portion(const ReduceSegmentsPlan& shared_plan, const R reducer, const Portion& portion,
-                    uint32_t part) {
+class Results {
+  using State = typename R::State;
   using Result = typename R::Result;
-  const ReduceSegmentsPlan plan = shared_plan;
-  const Partition& partition = plan.partition;
-  const Slices<R, kOne> slices(plan, part);
-  const int64_t first_segment = portion.row * partition.segments + portion.first_segment;
-  Result* result =
-      reinterpret_cast<Result*>(plan.result) + first_segment * slices.stride() + slices.skipped();
-  alignas(64) typename Slices<R, kOne>::States states;
-  uint32_t slice = 0;
-  SegmentReader(shared_plan.partition, portion).for_all([&](int64_t begin, int count) {
-    const int64_t row = portion.row + partition.by_segments.divide(slice);
-    const int first_slot = static_cast<int>(begin - row * partition.size);
-    const int terms = least(plan.terms_of(first_segment + slice++, count), count);
-    if constexpr (kOne) {
-      // Empty segments come at random, so both answers are found and no branch is taken.
-      fold(reducer, slices, states, begin, count);
-      const Result both[] = {plan.fill_of<Result>(row, 0),
-                             plan.finish(reducer, states[0], terms, row, -first_slot)};
-      *result = both[terms > 0];
-    } else if (terms > 0) {
-      plan.order.is_given() ? fold_ordered(shared_plan, reducer, slices, states, row, first_slot, count)
-                            : fold(reducer, slices, states, begin, count);
-      for (int i = 0; i < slices.features(); ++i) {
-        result[i] = plan.finish(reducer, states[i], terms, row, -first_slot);
-      }
+
+ public:
+  Results(const ReduceSegmentsPlan& plan, const R& reducer, const Portion& portion,
+          const Slices<R, kOne>& slices)
+      : plan_(plan), reducer_(reducer), slices_(slices), first_row_(portion.row),
+        first_segment_(portion.row * plan.partition.segments + portion.first_segment),
+        first_(reinterpret_cast<Result*>(plan.result) + first_segment_ * slices.stride() + slices.skipped()) {}
+
+  // Of the next segment.
+  int64_t row() const { return first_row_ + plan_.partition.by_segments.divide(done_); }
+
+  // For a segment whose first slot is `begin`.
+  JB_INLINE void write(const State* __restrict states, int64_t begin, int count) {
+    const int64_t row = this->row();
+    const int terms = least(plan_.terms_of(first_segment_ + done_, count), count);
+    const int features = slices_.features();
+    const R reducer = reducer_;
+    Result* __restrict result = first_ + done_++ * slices_.stride();
+    if (terms <= 0) {
+      const Result even = plan_.fill_of<Result>(row, 0), odd = plan_.fill_of<Result>(row, 1);
+      for (int i = 0; i < features; ++i) result[i] = i % 2 ? odd : even;
     } else {
-      const Result fills[] = {plan.fill_of<Result>(row, 0), plan.fill_of<Result>(row, 1)};
-      for (int i = 0; i < slices.features(); ++i) result[i] = i % 2 ? fills[1] : fills[0];
+      const int origin = static_cast<int>(row * plan_.partition.size - begin);
+      for (int i = 0; i < features; ++i) result[i] = plan_.finish(reducer, states[i], terms, row, origin);
     }
-    result += slices.stride();
-  });
-}
+  }
+
+  // For a batch of segments of one feature. The usual call takes a loop that vectorises, and has no
+  // branch for the empty ones, which come at random.
+  void write_all(const State* __restrict states, const int64_t* begins, const int* __restrict counts, int size) {
+    if (GivesPlace<R> || plan_.lengths || plan_.fill.row_stride > 0) {
+      for (int i = 0; i < size; ++i) write(states + i, begins[i], counts[i]);
+      return;
+    }
+    using ResultBits = Bits<sizeof(Result)>;
+    const auto fill = bit_cast<ResultBits>(plan_.fill_of<Result>(0, 0));
+    const R reducer = reducer_;
+    auto* __restrict result = reinterpret_cast<ResultBits*>(first_ + done_);
+    for (int i = 0; i < size; ++i) {
+      const auto finished = bit_cast<ResultBits>(reducer.finish(states[i], counts[i]));
+      result[i] = counts[i] > 0 ? finished : fill;
+    }
+    done_ += size;
+  }
+
+ private:
+  const ReduceSegmentsPlan& plan_;
+  const R reducer_;
+  const Slices<R, kOne> slices_;
+  const int64_t first_row_, first_segment_;
+  Result* const first_;
+  uint32_t done_ = 0;
+};
 
 int64_t bytes_moved(const ReduceSegmentsPlan& plan) {
   const Partition& partition = plan.partition;
@@ -73,15 +95,30 @@ int64_t bytes_moved(const ReduceSegmentsPlan& plan) {
 
 template <class R>
 void reduce_elements(const ReduceSegmentsPlan& plan, const R& reducer, const Threads& threads) {
-  for_each_portion(plan, bytes_moved(plan), threads, [&](const Portion& portion, uint32_t) {
-    reduce_portion<R, true>(plan, reducer, portion, 0);
+  for_each_portion(plan, bytes_moved(plan), threads, [&plan, reducer](const Portion& portion, uint32_t) {
+    const Slices<R, true> slices(plan, 0);
+    Results results(plan, reducer, portion, slices);
+    SegmentReader(plan.partition, portion).for_batches([&](const int64_t* begins, const int* counts, int size) {
+      typename R::State states[SegmentReader::kMaxBatch];
+      fold_each(reducer, slices, states, begins, counts, size);
+      results.write_all(states, begins, counts, size);
+    });
   });
 }
 
 template <class R>
 void reduce_slices(const ReduceSegmentsPlan& plan, const R& reducer, const Threads& threads) {
-  for_each_portion(plan, bytes_moved(plan), threads, [&](const Portion& portion, uint32_t part) {
-    reduce_portion<R, false>(plan, reducer, portion, part);
+  for_each_portion(plan, bytes_moved(plan), threads, [&plan, reducer](const Portion& portion, uint32_t part) {
+    const Slices<R, false> slices(plan, part);
+    Results results(plan, reducer, portion, slices);
+    alignas(64) typename R::State states[kCpuPartFeatures];
+    SegmentReader(plan.partition, portion).for_batches([&](const int64_t* begins, const int* counts, int size) {
+      for (int i = 0; i < size; ++i) {
+        plan.order.is_given() ? fold_ordered(plan, reducer, slices, states, results.row(), begins[i], counts[i])
+                              : fold(reducer, slices, states, begins[i], counts[i]);
+        results.write(states, begins[i], counts[i]);
+      }
+    });
   });
 }
 

@@ -10,18 +10,24 @@ namespace baracuda::cpu {
 namespace {
 
 template <class R, bool kOne>
+JB_INLINE void apply_normalisers(const Slices<R, kOne> slices, const typename R::State* states,
+                                 typename R::Term* __restrict result, int64_t begin, int count) {
+  const SideBySide<R, kOne> lanes(slices, count);
+  StatesByField<R, lanes.kMaxLanes> normalisers;
+  for (int i = 0; i < slices.features(); ++i) normalisers.set(i, R::normaliser(states[i]));
+  lanes.repeat([&](int to, int from) { normalisers.set(to, normalisers.get(from)); });
+  lanes.for_each([&](int slot, int i) {
+    result[slot * slices.stride() + i] = R::apply(normalisers.get(i), slices.term(begin + slot, i));
+  });
+}
+
+template <class R, bool kOne>
 void normalise_portion(const SoftmaxSegmentsPlan& plan, const Portion& portion, uint32_t part) {
   const Slices<R, kOne> slices(plan, part);
   alignas(64) typename Slices<R, kOne>::States states;
   const auto normalise = [&](int64_t begin, int count) {
-    fold(R{}, slices, states, begin, count);
-    for (int i = 0; i < slices.features(); ++i) states[i] = R::normaliser(states[i]);
-    typename R::Term* __restrict result = slices.result_at(plan, begin);
-    for (int slot = 0; slot < count; ++slot) {
-      for (int i = 0; i < slices.features(); ++i) {
-        result[slot * slices.stride() + i] = R::apply(states[i], slices.term(begin + slot, i));
-      }
-    }
+    fold(R{}, slices, states.data(), begin, count);
+    apply_normalisers(slices, states.data(), slices.result_at(plan, begin), begin, count);
   };
   SegmentReader(plan.partition, portion).for_all(normalise, [&](int64_t begin, int64_t count) {
     slices.clear(plan, begin, count);

@@ -15,7 +15,7 @@ namespace {
 
 // A block that scans a short table is done sooner with few threads and entries for each. Those are
 // odd, so that the threads' entries lie on different banks.
-constexpr int kFewThreads = 256, kFewEach = 3, kManyThreads = 1024, kManyEach = 11;
+constexpr int kFewThreads = 512, kFewEach = 5, kManyThreads = 1024, kManyEach = 11;
 
 // A row's last chunk is left out: nothing starts after it.
 __global__ void __launch_bounds__(kPortionThreads)

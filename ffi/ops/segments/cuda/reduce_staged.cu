@@ -21,8 +21,8 @@ JB_DEVICE void write_results(const ReduceSegmentsPlan& plan, const R& reducer, c
                              typename R::Result* result, int64_t stride, int slice, int end,
                              int step) {
   using Result = typename R::Result;
-  const auto result_of = [&](int slice, int last_slot, int count) {
-    const auto cell = bit_cast<CellOf<R>>(load<Bits<sizeof(CellOf<R>)>>(terms.cell(last_slot)));
+  const auto result_of = [&](int slice, SlotMap::Extent extent, int count) {
+    const auto cell = terms.get(most(extent.end - 1, 0), extent.slots());
     if constexpr (HasCell<R>) {
       const int row = plan.partition.by_segments.divide(slice);
       return plan.finish(reducer, R::restore(cell, portion.begin), count, portion.row + row,
@@ -38,7 +38,7 @@ JB_DEVICE void write_results(const ReduceSegmentsPlan& plan, const R& reducer, c
     const auto fill = bit_cast<Bits<sizeof(Result)>>(plan.fill_of<Result>(0, feature));
     const auto bits_of = [&](int slice) {
       const SlotMap::Extent extent = map.extent(slice);
-      const Result found = result_of(slice, most(extent.end - 1, 0), most(extent.slots(), 1));
+      const Result found = result_of(slice, extent, most(extent.slots(), 1));
       return extent.begin == extent.end ? fill : bit_cast<Bits<sizeof(Result)>>(found);
     };
     JB_NO_UNROLL
@@ -59,7 +59,7 @@ JB_DEVICE void write_results(const ReduceSegmentsPlan& plan, const R& reducer, c
     const SlotMap::Extent extent = map.extent(slice);
     const int count = least(plan.terms_of(first_segment + slice, extent.slots()), extent.slots());
     const int64_t row = portion.row + plan.partition.by_segments.divide(slice);
-    *result = count > 0 ? result_of(slice, extent.end - 1, count) : plan.fill_of<Result>(row, feature);
+    *result = count > 0 ? result_of(slice, extent, count) : plan.fill_of<Result>(row, feature);
   }
 }
 
@@ -104,7 +104,7 @@ JB_DEVICE void reduce_portion(const ReduceSegmentsPlan& plan, const R& reducer, 
   const bool has_feature = kOneFeature || lane < strip.lanes;
   const auto complete = [&](State state, int last_slot, State* partial) {
     if (partial) partial[feature] = state;
-    store(terms.cell(last_slot), cell_of(reducer, state));
+    terms.put(last_slot, state);
   };
   if (has_feature && head_closes) {
     complete(R::combine(carried, folded.head), head_last,

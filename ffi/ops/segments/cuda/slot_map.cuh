@@ -46,6 +46,11 @@ class SlotMap {
     return word_bytes(partition) + entry_bytes(partition) * (1 + partition.starts.is_given());
   }
 
+  // Those of the bits and the ranks, which come first. Only `extent` needs the rest once it is built.
+  JB_INLINE static int word_bytes(const Partition& partition) {
+    return whole_vectors(((partition.max_slots() >> 5) + 2) * sizeof(Word));
+  }
+
   // Starts loading the counts. `finish_spans` has to come before `build`. The bits of a map that is
   // `mirrored` number the slots from the portion's end, and it has no ranks.
   JB_DEVICE SlotMap(const Partition& partition, const Portion& portion, bool mirrored = false)
@@ -190,9 +195,6 @@ class SlotMap {
 
   JB_DEVICE static Word* words() { return reinterpret_cast<Word*>(dynamic_shared()); }
   JB_DEVICE int num_words() const { return (portion_.slots() >> 5) + 2; }
-  JB_INLINE static int word_bytes(const Partition& partition) {
-    return whole_vectors(((partition.max_slots() >> 5) + 2) * sizeof(Word));
-  }
 
   JB_INLINE static int entry_bytes(const Partition& partition) {
     return stage_bytes(partition.max_slices() * sizeof(int32_t));

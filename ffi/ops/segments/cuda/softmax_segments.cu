@@ -171,15 +171,17 @@ __global__ void __launch_bounds__(kOpenThreads)
 void run(const SoftmaxSegmentsPlan& plan, const Stream& stream) {
   const Partition& partition = plan.partition;
   prepare_relay(plan, stream);
-  const int holes_offset = SlotMap::shared_bytes(partition);
+  // The states take the place of the counts, which the block no longer needs by then.
+  const int states_offset = SlotMap::word_bytes(partition);
+  const int states_bytes = whole_vectors(partition.max_fragments() * plan.lanes * plan.state_bytes);
+  const int holes_offset = most(SlotMap::shared_bytes(partition), states_offset + states_bytes);
   const int stage_offset = holes_offset + Holes::shared_bytes(partition);
-  const int states_offset = stage_offset + plan.operands * staged_slices_bytes(plan);
-  const int states_bytes = partition.max_fragments() * plan.lanes * plan.state_bytes;
+  const int shared_bytes = stage_offset + plan.operands * staged_slices_bytes(plan);
   const int64_t blocks_each = most<int64_t>(plan.num_parts.divisor, ceil_div(plan.features, kOpenThreads));
   plan.visit_reducer([&]<class R>(R) {
     visit_flag(plan.features == 1, [&]<bool kOneFeature>(std::bool_constant<kOneFeature>) {
       stream.launch<normalise_slices<R, kOneFeature>, kThreads>(
-          plan.num_blocks, states_offset + states_bytes, plan, holes_offset, stage_offset, states_offset);
+          plan.num_blocks, shared_bytes, plan, holes_offset, stage_offset, states_offset);
     });
     if (partition.num_pieces <= plan.max_short_pieces) return;
     stream.launch<normalise_open_fragments<R>, kOpenThreads>(

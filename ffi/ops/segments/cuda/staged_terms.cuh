@@ -3,7 +3,7 @@
 // reducer.
 //
 // The constructor starts the copy to shared memory. `fold` walks along the thread's slots, and
-// leaves each fragment's cell at its last one: in the place of that term or, if cells are larger, in
+// leaves each fragment's cell at its last one: in the place of that term or, if cells are too large, in
 // an array beside the terms. The block then collects the results from there.
 //
 //   fragments     a  a  b  b  b  c  c
@@ -21,9 +21,6 @@
 
 namespace baracuda::cuda {
 
-template <class R>
-inline constexpr bool kCellsInPlace = sizeof(CellOf<R>) == sizeof(typename R::Term);
-
 template <class State>
 struct Folded {
   // Of the first and the last fragment. The head's is meaningless if it does not close.
@@ -33,15 +30,18 @@ struct Folded {
 // The shared memory of both classes.
 inline int staged_terms_bytes(const ReduceSegmentsPlan& plan) {
   const int cells = plan.partition.max_slots() * plan.lanes + 2 * kVectorBytes / plan.width;
-  return staged_slices_bytes(plan) + (plan.cell_bytes > plan.width ? cells * plan.cell_bytes : 0);
+  return staged_slices_bytes(plan) + cells * plan.bytes_beside_term();
 }
 
-// One feature of several.
+// One feature of several. A cell as large as two terms takes the place of its fragment's last two,
+// and a fragment of one term then needs none.
 template <class R>
 class StridedTerms {
   using T = typename R::Term;
   using State = typename R::State;
   using Cell = CellOf<R>;
+  using Halves = Pack<T, 2>;
+  static constexpr int kTermsPerCell = sizeof(Cell) / sizeof(T);
 
  public:
   // The terms in a word of shared memory.
@@ -62,35 +62,59 @@ class StridedTerms {
 
   JB_DEVICE int lead() const { return 0; }
 
-  JB_DEVICE Cell* cell(int slot) const {
-    if (kCellsInPlace<R>) return reinterpret_cast<Cell*>(column_.at(slot));
-    return reinterpret_cast<Cell*>(dynamic_shared() + (cells_ + slot * cell_pitch_));
+  // These set and get the cell of the fragment that ends at `slot`.
+  JB_DEVICE void put(int slot, State state) const {
+    put(column_.from(slot), {slot, bool(SlotMap::starts_from(slot) & 1)}, state);
+  }
+
+  JB_DEVICE Cell get(int slot, int slots) const {
+    if constexpr (kTermsPerCell == 2) {
+      const Halves halves = {*column_.at(slot - (slots > 1)), *column_.at(slot)};
+      return slots > 1 ? bit_cast<Cell>(halves) : cell_of(reducer_, R::combine(R::identity(), lifted(slot)));
+    } else {
+      return *static_cast<const Cell*>(kTermsPerCell == 1 ? column_.at(slot) : beside(slot));
+    }
   }
 
   // The head's last slot is `head_last`.
   JB_DEVICE Folded<State> fold(int first, int end, int head_last) const {
     if (first == end) return {R::identity(), R::identity()};
-    const int last = least(head_last, end - 1);
-    const State last_term = reducer_.lift(column_.term(last), origin_ + last);
-    State state = R::identity(), noted = state;
+    const int last = least(head_last, end - 1), before_last = most(last - 1, first);
+    const Halves last_terms = {*column_.at(before_last), *column_.at(last)};
+    State state = R::identity(), head = state;
     int noted_slot = first;
     const auto take = [&](auto term, const Column<R>& here, Step step) {
       state = follow<R>(state, reducer_.lift(term, origin_ + step.slot), step.opens);
-      Cell* place = kCellsInPlace<R> ? reinterpret_cast<Cell*>(here.at(0)) : cell(step.slot);
-      if (step.closes) *place = cell_of(reducer_, state);
+      if (step.closes) put(here, step, state);
     };
     walk(column_, first, end, take, [&](const Column<R>&, int slot, bool) {
-      if (slot <= head_last) noted = state, noted_slot = slot;
+      if (slot <= head_last) head = state, noted_slot = slot;
       return false;
     });
+
+    if (kTermsPerCell == 2) *column_.at(before_last) = last_terms[0];
+    *column_.at(last) = last_terms[1];
     JB_NO_UNROLL
-    for (; noted_slot < last; ++noted_slot) {
-      noted = R::combine(noted, reducer_.lift(column_.term(noted_slot), origin_ + noted_slot));
-    }
-    return {R::combine(noted, last_term), state};
+    for (; noted_slot <= last; ++noted_slot) head = R::combine(head, lifted(noted_slot));
+    return {head, state};
   }
 
  private:
+  JB_DEVICE State lifted(int slot) const { return reducer_.lift(column_.term(slot), origin_ + slot); }
+
+  JB_DEVICE void* beside(int slot) const { return dynamic_shared() + (cells_ + slot * cell_pitch_); }
+
+  JB_DEVICE void put(const Column<R>& here, Step step, State state) const {
+    const Cell cell = cell_of(reducer_, state);
+    if constexpr (kTermsPerCell == 2) {
+      if (step.opens) return;
+      *here.at(-1) = bit_cast<Halves>(cell)[0];
+      *here.at(0) = bit_cast<Halves>(cell)[1];
+    } else {
+      *static_cast<Cell*>(kTermsPerCell == 1 ? here.at(0) : beside(step.slot)) = cell;
+    }
+  }
+
   const R& reducer_;
   Column<R> column_;
   int origin_, cells_, cell_pitch_;
@@ -114,7 +138,7 @@ class PackedTerms {
       : reducer_(reducer),
         origin_(portion.begin),
         terms_(stage),
-        cells_(stage + (kCellsInPlace<R> ? 0 : staged_slices_bytes(plan))) {
+        cells_(stage + (sizeof(Cell) == sizeof(T) ? 0 : staged_slices_bytes(plan))) {
     if (plan.order.is_given()) {
       start_ordered_strip(plan, portion.row, portion.begin, strip, stage);
       return;
@@ -130,9 +154,13 @@ class PackedTerms {
   // The terms in the first vector that come before the first slot.
   JB_DEVICE int lead() const { return lead_; }
 
-  JB_DEVICE Cell* cell(int slot) const {
-    return reinterpret_cast<Cell*>(dynamic_shared() + cells_) + lead_ + slot;
+  JB_DEVICE void put(int slot, State state) const {
+    // Unlike an assignment, this may alias the vectors that `fold` stores.
+    const Cell kept = cell_of(reducer_, state);
+    memcpy(cell(slot), &kept, sizeof(Cell));
   }
+
+  JB_DEVICE Cell get(int slot, int /*slots*/) const { return *cell(slot); }
 
   JB_DEVICE Folded<State> fold(int first, int end, int head_last) const {
     if (first == end) return {R::identity(), R::identity()};
@@ -170,7 +198,7 @@ class PackedTerms {
       const auto term = to_accumulator(load<T>(dynamic_shared() + offset_of(slot)));
       const bool afresh = slot == first || SlotMap::starts_from(slot) & 1;
       state = follow<R>(state, reducer_.lift(term, origin_ + slot), afresh);
-      store(cell(slot), cell_of(reducer_, state));
+      put(slot, state);
     }
 
     const auto wide = widened(head_terms);
@@ -184,6 +212,10 @@ class PackedTerms {
 
  private:
   JB_DEVICE int vector_start(int slot) const { return ((slot + lead_) & -kUnit) - lead_; }
+
+  JB_DEVICE Cell* cell(int slot) const {
+    return reinterpret_cast<Cell*>(dynamic_shared() + cells_) + lead_ + slot;
+  }
 
   JB_DEVICE int offset_of(int slot) const { return terms_ + (lead_ + slot) * int{sizeof(T)}; }
 

@@ -15,6 +15,9 @@ constexpr int64_t kFewBytesPerSegment = 32;
 
 // Every piece scans its whole chunk, so where a piece has few segments the chunks are shorter.
 constexpr int64_t kPiecesPerChunk = 16, kFewestChunkSegments = 256;
+// With slices so large, a shorter chunk has enough work even if its segments are short. A long row
+// of them takes one of just under three counts for each thread.
+constexpr int64_t kLargeSliceBytes = 12, kLargeSlicesChunkSegments = 300;
 // Even where the states of so many fill more shared memory than was asked.
 constexpr int64_t kFewestKeptSegments = 16;
 // For aligning what is taken from the workspace, and the relay's counter.
@@ -26,9 +29,10 @@ void cut(Partition& partition, int64_t min_segments, int64_t max_segments,
          int64_t max_slots) {
   const double segments_per_piece =
       double(max_slots) * most(partition.segments, 1) / most(partition.size, 1);
-  const double pieces = std::ceil(min_segments / segments_per_piece + kSlack) - kSlack;
+  const double most_pieces = most(std::floor(max_segments / segments_per_piece + kSlack), 1);
+  const double pieces = least(std::ceil(min_segments / segments_per_piece + kSlack), most_pieces) - kSlack;
   const auto fitting =
-      int64_t(std::clamp<double>(pieces * segments_per_piece, min_segments, max_segments));
+      int64_t(std::clamp<double>(pieces * segments_per_piece, min_segments / 2, max_segments));
   partition.cut_counts(partition.segments <= 2 * fitting ? max_segments : fitting);
   // Short segments leave a chunk few slots, and smaller pieces leave room for more blocks.
   const int64_t chunk_slots =
@@ -51,7 +55,7 @@ void consider_walking_rows(Partition& partition, int64_t slice_bytes) {
 Room::Room(const SlicesPlan& plan, const Workspace& workspace, int64_t boundary_bytes)
     : workspace_bytes_(workspace.size()), operands_(plan.operands) {
   const Partition& partition = plan.partition;
-  const int64_t table_bytes = partition.segments / kFewestKeptSegments * sizeof(int32_t);
+  const int64_t table_bytes = partition.segments / (kFewestKeptSegments / 2) * sizeof(int32_t);
   const int64_t room = most((workspace.size() - kSpareBytes) / partition.rows - table_bytes - 4, 0);
   min_slots_ = most(ceil_div<int64_t>(partition.size, 1 + room / boundary_bytes), 1);
 }
@@ -74,10 +78,9 @@ void Room::cut(SlicesPlan& plan, int64_t slots, int64_t max_slots, int64_t state
   }
   const int64_t segments_per_piece = slots * partition.segments / most(partition.size, 1);
   // More chunks than a block has threads would take another launch.
-  const int64_t min_segments =
-      std::clamp(most(kPiecesPerChunk * segments_per_piece,
-                      ceil_div<int64_t>(partition.segments, kPortionThreads)),
-                 kFewestChunkSegments, KNOB("MINCHUNK", kMinChunkSegments));
+  const int64_t wanted = most(kPiecesPerChunk * segments_per_piece, ceil_div<int64_t>(partition.segments, kPortionThreads));
+  const bool fills_pieces = partition.segments > 2 * kMinChunkSegments && plan.lanes * plan.width >= KNOB("LARGE", kLargeSliceBytes);
+  const int64_t min_segments = std::clamp(wanted, kFewestChunkSegments, fills_pieces ? KNOB("MINWCHUNK", kLargeSlicesChunkSegments) : KNOB("MINCHUNK", kMinChunkSegments));
   baracuda::cut(partition, least(min_segments, max_segments), max_segments, slots);
 }
 

@@ -10,14 +10,14 @@ namespace {
 using cuda::kSectorBytes;
 
 // Narrower slices than this waste much of the sectors that they touch in global memory.
-constexpr int64_t kMinWideSliceBytes = 192;
+constexpr int64_t kMinWideSliceBytes = 128;
 // What a block keeps in shared memory. Two-byte terms take more instructions for each byte, and do
 // better with more blocks beside them.
 constexpr int64_t staged_bytes(int width) { return width > 2 ? 34 * 1024 : 252 * kPortionThreads; }
 // One feature is dealt out in an odd number of vectors for each thread, and may start within one.
 constexpr int64_t packed_vectors(int width) { return width > 2 ? 17 : 13; }
-// What a block reduces from global memory.
-constexpr int64_t kWideBytes = 96 * 1024;
+// What a block reduces from global memory, and where it also writes more than an eighth of that.
+constexpr int64_t kWideBytes = 96 * 1024, kWideBytesIfWritesMany = 64 * 1024;
 constexpr int64_t kMaxWideLanes = 16;
 // The slices of so many slots of an order are kept in shared memory.
 constexpr int64_t kMaxOrderedSlots = 2048;
@@ -45,20 +45,21 @@ void cut_wide_slices(ReduceSegmentsPlan& plan, const Room& room, bool writes_muc
   if (writes_much) lanes = round_up(lanes, kSectorBytes / vector_bytes);
   plan.kernel = ReduceSegmentsPlan::Kernel::kWideSlices;
   set_lanes(plan, lanes, vector_size);
-  room.cut(plan, plan.by_groups.divisor * KNOB("WIDE", kWideBytes) / (kPortionThreads * vector_bytes),
+  room.cut(plan, plan.by_groups.divisor * KNOB("WIDE", plan.partition.size < int64_t{8} * plan.partition.segments ? kWideBytesIfWritesMany : kWideBytes) / (kPortionThreads * vector_bytes),
            plan.order.is_given() ? kMaxOrderedSlots : kMaxPieceSlots);
 }
 
 void cut_staged_slices(ReduceSegmentsPlan& plan, const Room& room) {
   plan.kernel = ReduceSegmentsPlan::Kernel::kStagedSlices;
-  const int64_t cell_bytes = plan.cell_bytes > plan.width ? plan.cell_bytes : 0;
+  const int64_t cell_bytes = plan.bytes_beside_term();
   const int64_t max_lanes = room.max_staged_lanes(plan.width + cell_bytes);
   set_staged_lanes(plan, plan.features <= max_lanes ? plan.features : lanes_for(plan.features, max_lanes));
   const int64_t slot_bytes = plan.stage_pitch + plan.lanes * cell_bytes;
-  const int64_t growth = cell_bytes > 0 ? KNOB("GROW", 6) : 4;
-  int64_t slots = KNOB("STAGED", staged_bytes(plan.width)) * growth / 4 / slot_bytes;
+  // Cells beside the terms would leave a block few of those. Starts need room of their own.
+  const int64_t eighths = cell_bytes > 0 ? 12 : plan.partition.starts.is_given() ? KNOB("PLACED", 7) : 8;
+  int64_t slots = KNOB("STAGED", staged_bytes(plan.width)) * eighths / 8 / slot_bytes;
   if (plan.features == 1) {
-    const int64_t vectors = KNOB("PACKED", packed_vectors(plan.width)) * growth / 4 * plan.width / slot_bytes | 1;
+    const int64_t vectors = KNOB("PACKED", packed_vectors(plan.width)) * eighths / 8 * plan.width / slot_bytes | 1;
     slots = (vectors * kPortionThreads - 1) * kVectorBytes / plan.width;
   }
   room.cut(plan, slots, kMaxStagedBytes / slot_bytes);

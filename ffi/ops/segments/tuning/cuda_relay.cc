@@ -9,7 +9,9 @@ namespace baracuda {
 namespace {
 
 // A piece's terms in shared memory, and the states that a softmax keeps beside them.
-constexpr int64_t kStagedBytes = 32 * 1024, kStatesBytes = 16 * 1024;
+constexpr int64_t kScanBytes = 32 * 1024, kSoftmaxBytes = 40 * 1024;
+// Short segments need more states, and leave room for them with fewer terms.
+constexpr int64_t kFewStatesBytes = 6 * 1024, kManyStatesBytes = 20 * 1024;
 // The widest slices that are taken whole, and the parts of wider ones. A softmax has narrower
 // parts: its pieces are then longer, and it reads fewer segments twice.
 constexpr int64_t kScanWholeBytes = 512, kScanPartBytes = 256;
@@ -56,7 +58,7 @@ void tune_for_cuda(ScanSegmentsPlan& plan, Workspace& workspace) {
   const Room room(plan, workspace, node_bytes(plan));
   const int64_t lanes = lanes_for(plan, room, KNOB("WHOLE", kScanWholeBytes), KNOB("PART", kScanPartBytes));
   set_staged_lanes(plan, lanes);
-  const int64_t slots = slots_in(plan, KNOB("STAGED", kStagedBytes));
+  const int64_t slots = slots_in(plan, KNOB("STAGED", kScanBytes));
   room.cut(plan, slots, kMaxStagedBytes / plan.operands / plan.stage_pitch);
   take_workspace(plan, workspace, 0);
 }
@@ -65,8 +67,13 @@ void tune_for_cuda(SoftmaxSegmentsPlan& plan, Workspace& workspace) {
   const Room room(plan, workspace, node_bytes(plan) + sizeof(OpenFragment));
   const int64_t lanes = lanes_for(plan, room, KNOB("WHOLE", kSoftmaxWholeBytes), KNOB("PART", kSoftmaxPartBytes));
   set_staged_lanes(plan, lanes);
-  const int64_t slots = slots_in(plan, KNOB("STAGED", kStagedBytes));
-  room.cut(plan, slots, kMaxStagedBytes / plan.operands / plan.stage_pitch, KNOB("CELLS", kStatesBytes));
+  const Partition& partition = plan.partition;
+  const int64_t few = KNOB("CELLS", kFewStatesBytes), budget = KNOB("STAGED", kSoftmaxBytes) + few;
+  // The states that a piece has on average, for each byte of its terms.
+  const double ratio = double(partition.segments) * partition.fragments_per_segment() * plan.state_bytes /
+                       (double(partition.size) * plan.width * plan.operands);
+  const auto states_bytes = std::clamp(int64_t(budget * ratio / (1 + ratio)), few, KNOB("MANY", kManyStatesBytes));
+  room.cut(plan, slots_in(plan, budget - states_bytes), kMaxStagedBytes / plan.operands / plan.stage_pitch, states_bytes);
   plan.max_short_pieces = plan.num_parts.divisor == 1 ? KNOB("SHORT", kMaxShortPieces) : 1;
   plan.open_fragments =
       reinterpret_cast<OpenFragment*>(take_workspace(plan, workspace, sizeof(OpenFragment)));
