@@ -13,14 +13,16 @@ from benchmarks.results import OPS, PROGRAM, SECTIONS, Results
 
 _DESCRIPTION = """\
 Times whole programs against plain JAX. Times each operation against the limit, a plain copy of the
-same bytes, and against XLA, PyTorch and CUB where they are present. Prints Markdown tables and a
-verdict on each target. The exit status is 1 if a call of the library failed or gave a wrong result.
+same bytes, and against XLA, PyTorch, CUB and NumPy where they are present. Prints Markdown tables
+and a verdict on each target. The exit status is 1 if a call of the library failed or gave a wrong
+result.
 
 sections:
-  programs   20 whole programs, beside the same in plain JAX
+  programs   22 whole programs, beside the same in plain JAX
   tables     the fixed cases, with all the peers
-  sweep      200 seeded random problems, with XLA
-  options    where, return_index, return_inverse and the in-place flip
+  sweep      260 seeded random problems, with XLA
+  gradients  the value and the gradient of the operations on segments, with XLA
+  options    where, return_index, return_inverse, starts and the in-place flip
   scaling    ten times the input
   short      rows of 1 to 8 elements, beside long rows
   small      eager cost, compile time and launches, on 1,000 elements

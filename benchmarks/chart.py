@@ -24,8 +24,8 @@ def draw(results: Results, path: Path) -> None:
     if not groups:
         raise ValueError("the chart needs the section `tables`, which this run does not have")
 
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
-    widths = [len(records) + 2 for records in groups.values()]
+    figure = Figure(figsize=(12, 3.8), layout="constrained")
+    widths = [max(len(records) + 2, 6) for records in groups.values()]
     (panels,) = figure.subplots(1, len(groups), sharey=True, squeeze=False, width_ratios=widths)
     legend = {}
     for panel, (op, records) in zip(panels, groups.items(), strict=True):

@@ -1,6 +1,7 @@
 """Makes a case's inputs, checks each contender's result, and hands over the calls to time."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -16,9 +17,18 @@ from benchmarks.programs import Programs
 from benchmarks.results import Record
 from benchmarks.timers import Call
 
+
+@dataclasses.dataclass(frozen=True)
+class Solution:
+    """A peer's call with its inputs bound, and a test of what it returns."""
+
+    run: Callable[[], Any]
+    is_right: Callable[[Any], bool]
+
+
 Inputs = tuple[Array, ...]
-# Takes a case, its inputs and the expected leaves to a `pytorch_peer.Solution`, or to None.
-Solver = Callable[[Any, Inputs, list[Array]], Any]
+# Takes a case, its inputs and the expected leaves to a solution, if the peer has one.
+Solver = Callable[[Any, Inputs, list[Array]], Solution | None]
 
 # Inputs under this size might stay in a cache, so the calls take turns on several copies.
 _CACHE_BYTES = 128 * 2**20
@@ -58,8 +68,8 @@ def checked_calls(
 
     for name, solve in solvers.items():
         with recording_errors(record, name):
-            solutions = [solve(case, each, expected) for each in copies]
-            if solutions[0]:
+            solutions = list(filter(None, (solve(case, each, expected) for each in copies)))
+            if solutions:
                 _require_right(solutions[0].is_right(solutions[0].run()))
                 calls[name] = partial(_take_turns, [each.run for each in solutions])
 

@@ -11,7 +11,8 @@ from pathlib import Path
 import torch
 from jax import Array
 
-from benchmarks.pytorch_peer import Solution, encodes, to_torch
+from benchmarks.contenders import Solution
+from benchmarks.pytorch_peer import encodes, to_torch
 
 _KEY_TYPES = {"u8": "uint8_t", "i32": "int32_t", "i64": "int64_t", "f32": "float"}
 

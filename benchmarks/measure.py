@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 
 import jax_baracuda as jb
-from benchmarks import compile_time, random_data, small_calls
+from benchmarks import compile_time, numpy_peer, random_data, small_calls
 from benchmarks.cases import DTYPES, UniqueConsecutive
 from benchmarks.contenders import Solver, checked_calls, recording_errors
 from benchmarks.programs import Compiler, Programs
@@ -47,7 +47,7 @@ def measure(
     entries = [entry for entry in entries if entry not in only_compiled]
     # XLA tries out kernels while it compiles, so all of that ends before anything is timed.
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        solvers = _solvers(entries, torch, pool)
+        solvers = _solvers(entries, torch, pool) | ({} if on_gpu() else {"NumPy": numpy_peer.solve})
         _progress(f"compiling {len(entries)} cases")
         compiler = Compiler(pool)
         programs = [compiler.submit(entry.case, "XLA" in entry.peers) for entry in entries]
@@ -170,7 +170,8 @@ def _new_record(entry: Entry, bandwidth: float) -> Record:
         base=entry.base.label if entry.base else None,
         flat_peers_count=case.flat_peers_count,
         workspace_allowed=case.workspace_allowed,
-        goal=case.goal if isinstance(case, Program) else None,
+        goal=getattr(case, "goal", None),
+        is_in_mean=isinstance(case, Program),
     )
 
 

@@ -1,24 +1,15 @@
 """PyTorch's solutions, on JAX's own buffers. Its run-length functions get flattened input."""
 
-import dataclasses
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import torch
 from jax import Array
 
-from benchmarks import cases
-
-
-@dataclasses.dataclass(frozen=True)
-class Solution:
-    """A call with its inputs bound, and a test of what it returns."""
-
-    run: Callable[[], Any]
-    is_right: Callable[[Any], bool]
+from benchmarks import cases, segment_cases
+from benchmarks.contenders import Solution
 
 
 def to_torch(array: Array) -> torch.Tensor:
@@ -49,6 +40,8 @@ def _filled(counts: torch.Tensor, size: int) -> torch.Tensor:
 
 def solve(case: cases.Case, inputs: tuple[Array, ...], expected: list[Array]) -> Solution | None:
     """Returns None where PyTorch has no such function."""
+    if isinstance(case, segment_cases.Segmented):
+        return None
     x, matches = to_torch(inputs[0]), partial(_matches, case, expected)
     match case:
         case cases.Flip():
@@ -95,7 +88,9 @@ def solve(case: cases.Case, inputs: tuple[Array, ...], expected: list[Array]) ->
 def solve_by_segments(
     case: cases.Case, inputs: tuple[Array, ...], expected: list[Array]
 ) -> Solution | None:
-    """The gradient of `repeat_interleave` as a segmented sum, which often beats autograd's."""
+    """As the gradient of `repeat_interleave`, a segmented sum often beats autograd."""
+    if isinstance(case, segment_cases.SegmentReduce):
+        return _reduce_segments(case, inputs, expected)
     if not isinstance(case, cases.RepeatInterleaveGrad):
         return None
     x, counts = map(to_torch, inputs)
@@ -104,6 +99,25 @@ def solve_by_segments(
     return Solution(
         lambda: torch.segment_reduce(slices, "sum", lengths=counts.view(-1), unsafe=True),
         partial(_matches, case, expected),
+    )
+
+
+def _reduce_segments(
+    case: segment_cases.SegmentReduce, inputs: tuple[Array, ...], expected: list[Array]
+) -> Solution | None:
+    if case.reduction not in ("sum", "prod", "mean", "min", "max"):
+        return None
+    x, counts = to_torch(inputs[0]).flatten(0, 1), to_torch(inputs[1]).view(-1)
+    # One feature has another kernel as a column, which is the faster for short segments.
+    x = x.view(len(x), -1) if case.mean_length < 100 else x
+    wanted = to_torch(expected[0]).flatten(0, 1)[counts > 0].float()
+
+    def is_right(result: torch.Tensor) -> bool:
+        error = (result[counts > 0].reshape(wanted.shape).float() - wanted).abs().sum()
+        return bool(error <= cases.Case.tolerance * wanted.abs().sum())
+
+    return Solution(
+        lambda: torch.segment_reduce(x, case.reduction, lengths=counts, unsafe=True), is_right
     )
 
 

@@ -26,6 +26,8 @@ _NOTES = {
     "reuses the indices of its forward pass.",
     "unique": "PyTorch gets the flattened input and writes no padding, which favours it. It does "
     "not count as a peer.",
+    "segment_reduce": "XLA gets the segment ids for free. PyTorch and NumPy get the flattened "
+    "input, and NumPy only the segments that have terms.",
 }
 _SLOWEST_SHOWN = 15
 
@@ -139,6 +141,9 @@ def _sweep(results: Results) -> Iterator[str]:
 
 
 def _other_sections(results: Results) -> Iterator[str]:
+    if records := results.section("gradients"):
+        yield "## Value and gradient"
+        yield _case_table(records, _NAME, *_OURS, *_PEERS)
     if records := results.section("options"):
         yield "## Options"
         plain: Column = ("plain call's share", lambda r: _percent(results.base_of(r).share()))

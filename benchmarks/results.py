@@ -23,7 +23,17 @@ OPS = {
 SEGMENT_OPS = tuple(op for op in OPS if op.startswith("segment_"))
 # What stands for the operation in the record of a whole program.
 PROGRAM = "program"
-SECTIONS = ("programs", "tables", "sweep", "gradients", "options", "scaling", "short", "small", "compiling")
+SECTIONS = (
+    "programs",
+    "tables",
+    "sweep",
+    "gradients",
+    "options",
+    "scaling",
+    "short",
+    "small",
+    "compiling",
+)
 PEERS = ("XLA", "PyTorch", "CUB", "NumPy")
 # The contenders for compile time: no call of the library in the process, none in the program, many.
 WITHOUT, UNUSED, USED = "without the library", "library unused", "library used"
@@ -39,6 +49,7 @@ class Record:
         base: The label of the case that this one is compared with.
         flat_peers_count: Whether PyTorch and CUB do the same work as the library.
         goal: For a whole program, a contender and the multiple of its time to stay within.
+        is_in_mean: Whether it is one of the whole programs that fuse, whose mean has a target.
         times: Each contender's time, if it gave the right result.
         errors: Why the others have none.
         plans: What the planner chose.
@@ -53,6 +64,7 @@ class Record:
     flat_peers_count: bool
     workspace_allowed: int
     goal: tuple[str, float] | None = None
+    is_in_mean: bool = True
     workspace: int | None = None
     launches: float | None = None
     times: dict[str, float] = dataclasses.field(default_factory=dict)
@@ -75,8 +87,8 @@ class Record:
         contender, factor = self.goal or ("native", 1)
         return ratio(ratio(self.time("default"), self.time(contender)), factor)
 
-    def best_peer_time(self) -> float | None:
-        times = map(self.time, PEERS if self.flat_peers_count else ["XLA"])
+    def best_peer_time(self, peers: Sequence[str] = PEERS) -> float | None:
+        times = map(self.time, peers if self.flat_peers_count else ["XLA"])
         return min(filter(None, times), default=None)
 
 

@@ -207,7 +207,11 @@ class SegmentScan(_Reducing):
         return jb.segment_scan(x, self.reduction, **options)
 
     def rows_in_plain_jax(self) -> dict[str, Callable]:
-        peers = {"XLA differences": plain_segments.sum_by_differences} if self.reduction == "sum" else {}
+        peers = (
+            {"XLA differences": plain_segments.sum_by_differences}
+            if self.reduction == "sum"
+            else {}
+        )
         return peers | {"XLA flags": partial(plain_segments.scan_with_flags, self.reduction)}
 
 

@@ -80,7 +80,9 @@ def _draw_decoding(kind: type[cases.RepeatInterleave], rng: random.Random) -> Ca
     return kind(element, (round(rows), slices, *features), mean_count, "skewed" if skewed else None)
 
 
-def _draw_segments(kind: type[segment_cases.Segmented], op: str | None, rng: random.Random) -> Case | None:
+def _draw_segments(
+    kind: type[segment_cases.Segmented], op: str | None, rng: random.Random
+) -> Case | None:
     element, segments, mean_length, features, skewed = _draw_row(rng)
     if kind is segment_cases.SegmentIndex:
         element, features = "i32", ()
@@ -98,7 +100,10 @@ _MIX: list[tuple[Callable[[random.Random], Case | None], int]] = [
     (_draw_encoding, 20),
     (partial(_draw_decoding, cases.RepeatInterleave), 20),
     (partial(_draw_decoding, cases.RepeatInterleaveGrad), 20),
-    *((partial(_draw_segments, segment_cases.SegmentReduce, op), 3) for op in segment_cases.REDUCTIONS),
+    *(
+        (partial(_draw_segments, segment_cases.SegmentReduce, op), 3)
+        for op in segment_cases.REDUCTIONS
+    ),
     (partial(_draw_segments, segment_cases.SegmentSoftmax, None), 12),
     *((partial(_draw_segments, segment_cases.SegmentScan, op), 4) for op in segment_cases.SCANS),
     (partial(_draw_segments, segment_cases.SegmentIndex, None), 8),

@@ -8,6 +8,7 @@ from benchmarks.results import (
     OPS,
     PLAIN_JAX,
     PROGRAM,
+    SEGMENT_OPS,
     UNUSED,
     USED,
     WITHOUT,
@@ -25,6 +26,10 @@ _SHARES = {
     "unique_consecutive": (0.82, 0.69),
     "repeat_interleave": (0.85, 0.76),
     "repeat_interleave_grad": (0.84, 0.75),
+    "segment_reduce": (0.85, 0.65),
+    "segment_softmax": (0.70, 0.50),
+    "segment_scan": (0.80, 0.60),
+    "segment_index": (0.85, 0.75),
 }
 _RUN_LENGTH = ("unique_consecutive", "repeat_interleave", "repeat_interleave_grad")
 _MOST_LAUNCHES = {"flip": 1, "repeat": 1, "cast": 1} | dict.fromkeys(_RUN_LENGTH, 3)
@@ -97,7 +102,14 @@ def _gpu_tables(op: str, records: list[Record]) -> Iterator[Verdict]:
 
 def _cpu_tables(op: str, records: list[Record]) -> Iterator[Verdict]:
     over_xla = mean(ratio(each.time(), each.time("XLA")) for each in records)
-    yield _at_most(f"{op}: mean time over XLA's", over_xla, _LEVEL)
+    yield _at_most(f"{op}: mean time over XLA's", over_xla, 0.5 if op in SEGMENT_OPS else _LEVEL)
+    if op in SEGMENT_OPS:
+        others = [ratio(each.time(), each.best_peer_time(("PyTorch", "NumPy"))) for each in records]
+        if any(others):
+            yield _at_most(
+                f"{op}: mean time over PyTorch's or NumPy's", mean(filter(None, others)), _LEVEL
+            )
+        return
     over_best = mean(ratio(each.time(), each.best_peer_time()) for each in records)
     bound = 0.5 if op in _RUN_LENGTH else _LEVEL
     yield _at_most(f"{op}: mean time over the best peer's", over_best, bound)
@@ -112,7 +124,8 @@ def _default(results: Results) -> Iterator[Verdict]:
         else:
             yield _at_most("programs: worst time over plain JAX's", most(over_plain), 1.25)
         bound = 0.85 if results.on_gpu else 1
-        yield _at_most("programs: mean time over plain JAX's", mean(over_plain), bound)
+        if fusing := [r for r, each in zip(over_plain, programs, strict=True) if each.is_in_mean]:
+            yield _at_most("programs that fuse: mean time over plain JAX's", mean(fusing), bound)
     cases = results.section("tables") + results.section("sweep")
     if lone := [each.over_goal() for each in cases if "default" in each.times | each.errors]:
         # On a CPU two timings of one kernel can differ by more than the bound.
@@ -127,22 +140,40 @@ def _default(results: Results) -> Iterator[Verdict]:
 
 
 def _gpu_shares(results: Results) -> Iterator[Verdict]:
-    if shares := [each.share() for each in results.section("sweep")]:
-        yield _at_least("sweep: median share", median(shares), 0.92)
-        yield _at_least("sweep: worst share", least(shares), 0.63)
+    for name, on_segments, bounds in [
+        ("sweep", False, (0.92, 0.63)),
+        ("segments' sweep", True, (0.80, 0.45)),
+    ]:
+        chosen = [
+            each for each in results.section("sweep") if (each.op in SEGMENT_OPS) == on_segments
+        ]
+        if shares := [each.share() for each in chosen]:
+            yield _at_least(f"{name}: median share", median(shares), bounds[0])
+            yield _at_least(f"{name}: worst share", least(shares), bounds[1])
     if shares := [each.share() for each in results.section("options", "flip")]:
         yield _at_least("flip in place: worst share", least(shares), 0.80)
-    encodings = results.section("options", "unique_consecutive")
-    for option in ("where", "return_index", "return_inverse"):
-        chosen = [each for each in encodings if each.label.endswith(option)]
+    for option, bound in {
+        "where": 0.9,
+        "return_index": 0.9,
+        "return_inverse": 0.9,
+        "starts": 0.8,
+    }.items():
+        chosen = [each for each in results.section("options") if each.label.endswith(option)]
         if kept := [ratio(each.share(), results.base_of(each).share()) for each in chosen]:
-            yield _at_least(f"{option}: worst share over the plain call's", least(kept), 0.9)
+            yield _at_least(f"{option}: worst share over the plain call's", least(kept), bound)
+    if over_xla := [ratio(each.time(), each.time("XLA")) for each in results.section("gradients")]:
+        yield _at_most("gradients: mean time over XLA's", mean(over_xla), 0.5)
+        yield _at_most("gradients: worst time over XLA's", most(over_xla), _LEVEL)
 
 
 def _overheads(results: Results) -> Iterator[Verdict]:
     for each in results.section("small"):
         # On a CPU, JAX's dispatch alone costs an encoder, with its three results, about that much.
-        if not each.op.endswith("_grad") and (results.on_gpu or not each.op.startswith("unique")):
+        if (
+            not each.op.endswith("_grad")
+            and each.op not in SEGMENT_OPS
+            and (results.on_gpu or not each.op.startswith("unique"))
+        ):
             eager = ratio(each.time("eager"), each.time("eager jnp.flip"))
             yield _at_most(f"small {each.op}: eager time over jnp.flip's", eager, 1.5)
         compiling = ratio(each.time("compile"), each.time("compile plain JAX"))
@@ -150,8 +181,10 @@ def _overheads(results: Results) -> Iterator[Verdict]:
         if results.on_gpu and each.op in _MOST_LAUNCHES:
             bound = _MOST_LAUNCHES[each.op]
             yield _at_most(f"small {each.op}: launches", each.launches, bound)
-    # A whole program's temporaries are its own intermediate results.
-    if alone := [each for each in results.records if each.op != PROGRAM]:
+    # The temporaries of a whole program or a gradient are its own intermediate results.
+    if alone := [
+        each for each in results.records if each.op != PROGRAM and each.section != "gradients"
+    ]:
         used = most(
             None if each.workspace is None else each.workspace / each.workspace_allowed
             for each in alone

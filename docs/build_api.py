@@ -9,7 +9,8 @@ from typing import Any
 import jax_baracuda as jb
 
 PAGE = Path(__file__).with_name("api.md")
-_ORDER = "flip repeat tile cast unique_consecutive unique repeat_interleave Runs explain Plan"
+_ORDER = """flip repeat tile cast unique_consecutive unique repeat_interleave Runs
+segment_reduce segment_softmax segment_scan segment_index explain Plan"""
 _INTRODUCTION = """\
 <!-- docs/build_api.py writes this page from the docstrings. -->
 

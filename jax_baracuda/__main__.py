@@ -27,9 +27,9 @@ def _checks(implementation: Implementation) -> dict[str, tuple[Any, np.ndarray, 
     how: dict[str, Any] = {"implementation": implementation}
     repeat = partial(jb.repeat, repeats=(3,), **how)
     decode = partial(jb.repeat_interleave, counts=counts, **how)
-    cut = how | {"counts": counts}
+    cut: dict[str, Any] = how | {"counts": counts}
     positions = np.concatenate([np.arange(count) for count in counts])
-    pairs = how | {"counts": np.full(len(values), 2)}
+    pairs: dict[str, Any] = how | {"counts": np.full(len(values), 2)}
     return {
         "flip": (partial(jb.flip, **how), x, x[::-1]),
         "repeat": (repeat, x, np.tile(x, 3)),

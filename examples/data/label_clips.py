@@ -15,9 +15,10 @@ import transformers
 
 MODEL = "facebook/wav2vec2-base-960h"
 SOURCE = (
-    f"Model-labelled: the most likely token of {MODEL} for each frame of five LibriVox clips of "
-    "Jane Austen's Sense and Sensibility, from Debian's pocketsphinx-testdata (BSD-2-Clause; "
-    "copyright Carnegie Mellon University and Alpha Cephei Inc.). No audio is kept."
+    f"Model-labelled: the most likely token of {MODEL}, and its probability, for each frame of "
+    "five LibriVox clips of Jane Austen's Sense and Sensibility, from Debian's "
+    "pocketsphinx-testdata (BSD-2-Clause; copyright Carnegie Mellon University and Alpha Cephei "
+    "Inc.). No audio is kept."
 )
 
 
@@ -36,13 +37,15 @@ def main() -> None:
     processor = transformers.Wav2Vec2Processor.from_pretrained(MODEL)
     model = transformers.Wav2Vec2ForCTC.from_pretrained(MODEL)
     tokenizer = processor.tokenizer
-    labels, readings = {}, {}
+    labels, probabilities, readings = {}, {}, {}
     for clip in clips:
         with wave.open(str(clip)) as audio:
             samples = np.frombuffer(audio.readframes(audio.getnframes()), "<i2") / 2**15
             inputs = processor(samples, sampling_rate=audio.getframerate(), return_tensors="pt")
         with torch.no_grad():
-            labels[clip.stem] = model(**inputs).logits[0].argmax(-1).tolist()
+            best = model(**inputs).logits[0].softmax(-1).max(-1)
+        labels[clip.stem] = best.indices.tolist()
+        probabilities[clip.stem] = [round(each, 3) for each in best.values.tolist()]
         reading = tokenizer.decode(labels[clip.stem], output_word_offsets=True)
         words = [
             [w["word"], int(w["start_offset"]), int(w["end_offset"])] for w in reading.word_offsets
@@ -57,6 +60,7 @@ def main() -> None:
             "seconds_per_frame": model.config.inputs_to_logits_ratio / 16000,
             "vocabulary": tokenizer.convert_ids_to_tokens(list(range(model.config.vocab_size))),
             "labels": labels,
+            "probabilities": probabilities,
         },
     )
     source = (

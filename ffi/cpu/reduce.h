@@ -28,7 +28,8 @@ JB_INLINE void combine_into(typename R::State* __restrict states, const T* __res
     for (; size >= kWidenedTogether; size -= kWidenedTogether) {
       float widened[kWidenedTogether];
       widen_all(terms, widened, kWidenedTogether);
-      for (int i = 0; i < kWidenedTogether; ++i) states[i] = R::combine(states[i], lift(widened[i]));
+      for (int i = 0; i < kWidenedTogether; ++i)
+        states[i] = R::combine(states[i], lift(widened[i]));
       states += kWidenedTogether;
       terms += kWidenedTogether;
     }

@@ -126,8 +126,7 @@ struct Lanes {
     if (depth() == 1) return;
     for (int distance = count(); distance < kWarpSize; distance *= 2) {
       JB_UNROLL
-      for (State& own : states.item)
-        own = R::combine(own, shuffle_xor(own, distance));
+      for (State& own : states.item) own = R::combine(own, shuffle_xor(own, distance));
     }
     JB_UNROLL
     for (int i = 0; i < kSize; ++i) shared[i][thread_index()] = states[i];

@@ -47,8 +47,8 @@ JB_DEVICE void start_inner_vectors(const std::byte* from, int bytes, std::byte* 
   }
 }
 
-// The same for any vectors. Where there `kAreMany`, it pays to start eight at a time for each thread,
-// with no condition.
+// The same for any vectors. Where there `kAreMany`, it pays to start eight at a time for each
+// thread, with no condition.
 template <int kThreads, bool kAreMany = false>
 JB_DEVICE void start_vectors(const Input& input, const std::byte* from, int bytes, std::byte* to) {
   constexpr int kStride = kThreads * kVectorBytes, kBulk = 8 * kStride;
@@ -73,8 +73,8 @@ template <int kThreads, bool kIsLong = false, class T>
 JB_DEVICE T* start_span(const Input& input, const T* from, int count, std::byte* stage) {
   const int phase = phase_of(from);
   start_vectors<kThreads, kIsLong>(input, reinterpret_cast<const std::byte*>(from) - phase,
-                          whole_vectors(phase + count * sizeof(T)),
-                          stage + first_offset<kThreads>());
+                                   whole_vectors(phase + count * sizeof(T)),
+                                   stage + first_offset<kThreads>());
   return reinterpret_cast<T*>(stage + phase);
 }
 

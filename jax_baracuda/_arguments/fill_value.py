@@ -79,7 +79,9 @@ def _check_real(function: str, value: Any, dtype: np.dtype, owner: str) -> None:
 
 
 @functools.lru_cache(maxsize=256)
-def _python_number(function: str, number: float, dtype: np.dtype, owner: str, _key: object) -> Constant:
+def _python_number(
+    function: str, number: float, dtype: np.dtype, owner: str, _key: object
+) -> Constant:
     """The result also depends on the sign of a zero, and on whether 64-bit types are on."""
     if isinstance(number, int) and not -(2**63) <= number < 2**64:
         raise ValueError(

@@ -67,7 +67,9 @@ def check_op(function: str, op: Any, choices: Sequence[str]) -> str:
 def check_terms(function: str, dtype: np.dtype, op: str | None = None) -> None:
     """Refuses a dtype for which `op`, or else a softmax, has no meaning."""
     if dtypes.is_prng_key(dtype):
-        raise TypeError(f"{function}: `x` holds PRNG keys. Get their bits with jax.random.key_data.")
+        raise TypeError(
+            f"{function}: `x` holds PRNG keys. Get their bits with jax.random.key_data."
+        )
     if op is None and not dtypes.is_float(dtype):
         raise TypeError(
             f"{function}: `x` must hold real floats, got {dtype}. Convert it with "
@@ -168,7 +170,9 @@ def _check_starts(function: str, starts: Any, counts: Any, length: int, cut: str
         )
     if not _is_concrete(counts):
         return
-    lengths, begins, room = np.broadcast_arrays(extents.to_host(counts).astype(np.int64), begins, room)
+    lengths, begins, room = np.broadcast_arrays(
+        extents.to_host(counts).astype(np.int64), begins, room
+    )
     if (excess := lengths > room).any():
         place = np.unravel_index(excess.argmax(), excess.shape)
         is_last = begins[place] + room[place] == limit

@@ -49,7 +49,9 @@ def to_strengths(x: Array, for_minimum: bool, equal_zeros: bool = False) -> Arra
     x = x.astype(np.float32) if dtypes.is_float(x.dtype) and x.dtype not in dtypes.FLOATS else x
     (ordinal,), is_nan = to_ordinals(x)
     if is_nan is not None and not equal_zeros:
-        ordinal -= ((lax.bitcast_convert_type(x, ordinal.dtype) < 0) & ~is_nan).astype(ordinal.dtype)
+        ordinal -= ((lax.bitcast_convert_type(x, ordinal.dtype) < 0) & ~is_nan).astype(
+            ordinal.dtype
+        )
     if not for_minimum:
         return ordinal
     return ~ordinal if is_nan is None else jnp.where(is_nan, ordinal, ~ordinal)
@@ -61,4 +63,6 @@ def from_strengths(strengths: Array, dtype: np.dtype, for_minimum: bool) -> Arra
     if not dtypes.is_float(dtype):
         return ordinal.astype(dtype)
     bits = jnp.where(ordinal < 0, ordinal ^ last_ordinal(ordinal.dtype), ordinal)
-    return lax.bitcast_convert_type(bits, dtype if dtype in dtypes.FLOATS else np.float32).astype(dtype)
+    return lax.bitcast_convert_type(bits, dtype if dtype in dtypes.FLOATS else np.float32).astype(
+        dtype
+    )

@@ -52,7 +52,9 @@ class Layout:
     def positions(self, reverse: bool = False) -> Array:
         """Each slot's distance from its segment's first slot or last, and zero outside."""
         slots = rowwise.positions(self.size)
-        return self.masked(self.spread(self.ends) - 1 - slots if reverse else slots - self.spread(self.begins))
+        return self.masked(
+            self.spread(self.ends) - 1 - slots if reverse else slots - self.spread(self.begins)
+        )
 
     def spread(self, values: Array) -> Array:
         """Gives each slot its segment's slice of `values`, and one in no segment any."""
@@ -62,4 +64,6 @@ class Layout:
 
     def masked(self, x: Array) -> Array:
         """`x` with zeros in the slots that are in no segment."""
-        return jnp.where(rowwise.expand(self.ids < self.num_segments, x.ndim), x, jnp.zeros((), x.dtype))
+        return jnp.where(
+            rowwise.expand(self.ids < self.num_segments, x.ndim), x, jnp.zeros((), x.dtype)
+        )

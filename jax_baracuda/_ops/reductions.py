@@ -97,7 +97,9 @@ class _Terms:
         return jnp.where(is_inside, jnp.take(x, self.places, axis=0, mode="clip"), neutral)
 
     def any(self, mask: Array) -> Array:
-        return folds.scatter("max", False, self.taken(mask, False), self.ids, self.layout.num_segments)
+        return folds.scatter(
+            "max", False, self.taken(mask, False), self.ids, self.layout.num_segments
+        )
 
     def place_of_largest(self, strengths: Array) -> Array:
         size, count = self.layout.size, self.layout.num_segments

@@ -168,7 +168,9 @@ class RepeatInterleave(OnSegments, Linear):
             if x.size == 0:
                 return jnp.broadcast_to(fill, (self.size, *x.shape[1:]))
             layout = Layout(self.size, counts)
-            return jnp.where(rowwise.expand(layout.ids < counts.size, x.ndim), layout.spread(x), fill)
+            return jnp.where(
+                rowwise.expand(layout.ids < counts.size, x.ndim), layout.spread(x), fill
+            )
 
         def repeat(x: Array, fill: Array) -> Array:
             return rowwise.map_operands(self, repeat_row, x, counts, fill)
@@ -203,7 +205,7 @@ class RepeatInterleave(OnSegments, Linear):
 
 @with_primitive
 class RepeatInterleaveGrad(OnSegments, Linear):
-    """The transpose of `RepeatInterleave` in `x`: takes `expanded, counts` to each segment's sum."""
+    """The transpose of `RepeatInterleave` in `x`: the sum of each segment of `expanded`."""
 
     name = "repeat_interleave_grad"
     target = "jax_baracuda_repeat_interleave_grad_v1"

@@ -46,8 +46,8 @@ def segment_reduce(
 ) -> Array:
     """Reduces each of the consecutive segments of an axis to one slice.
 
-    Floats are combined in float32 or wider, in a fixed order, and rounded once. A slice that belongs
-    to no segment reaches no result and no gradient, whatever it holds.
+    Floats are combined in float32 or wider, in a fixed order, and rounded once. A slice that
+    belongs to no segment reaches no result and no gradient, whatever it holds.
 
     | `op` | result's dtype | if empty | notes |
     | --- | --- | --- | --- |
@@ -57,12 +57,12 @@ def segment_reduce(
     | `"argmin"`, `"argmax"` | int32 | the axis's length | The first extreme or NaN. |
     | `"logsumexp"` | as for `"mean"` | `-inf` | It never overflows. |
 
-    `-0.0` is less than `0.0` for `"min"` and `"max"`, and equal for `"argmin"` and `"argmax"`. Those
-    two give places along the axis, not within the segment.
+    `-0.0` is less than `0.0` for `"min"` and `"max"`, and equal for `"argmin"` and `"argmax"`.
+    Those two give places along the axis, not within the segment.
 
-    Concrete counts and starts that are negative, descend, overlap or run past the axis are an error.
-    Traced ones are made safe: a negative count is zero, a start is clipped to the axis and raised to
-    the one before, and a segment stops at the next start or the axis's end.
+    Concrete counts and starts that are negative, descend, overlap or run past the axis are an
+    error. Traced ones are made safe: a negative count is zero, a start is clipped to the axis and
+    raised to the one before, and a segment stops at the next start or the axis's end.
 
     Args:
         x: An array `[*B, N, *F]`. The axes after `axis` are independent features.
@@ -91,7 +91,7 @@ def segment_reduce(
         Array([2., 3.], dtype=float32)
     """
     x, axis, counts, starts, order = check_segments(_NAME, x, axis, counts, starts, order)
-    op = check_op(_NAME, op, OPS)
+    check_op(_NAME, op, OPS)
     fills: tuple[Fill, ...] = ()
     if fill_value is not None:
         dtype = x.dtype if isinstance(x, Array) else jnp.result_type(x)
@@ -226,7 +226,9 @@ class SegmentReduce(OnCutRows):
             return self.sibling(SegmentSoftmax)(x, *cuts)[0]
         # The product of the others needs no division, and so is right at a zero.
         before, after = (
-            preceding(self, self.sibling(SegmentScan, reverse, "prod")(x, *cuts)[0], cuts, reverse, 1)
+            preceding(
+                self, self.sibling(SegmentScan, reverse, "prod")(x, *cuts)[0], cuts, reverse, 1
+            )
             for reverse in (False, True)
         )
         return before * after
@@ -275,7 +277,11 @@ class SegmentReduce(OnCutRows):
         return [ShapedArray((rows[1].size, *x.shape[1:]), dtype, x.weak_type and dtype == x.dtype)]
 
     def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
-        adds = dtype in dtypes.SUMMANDS if self.op == "sum" else self.op == "mean" and dtypes.is_complex(dtype)
+        adds = (
+            dtype in dtypes.SUMMANDS
+            if self.op == "sum"
+            else self.op == "mean" and dtypes.is_complex(dtype)
+        )
         return None if adds or dtype in dtypes.FOLDED else dtype
 
     def attributes(self) -> dict[str, Any]:

@@ -114,7 +114,9 @@ class SegmentScan(_Directed):
             layout = Layout(x.shape[0], *cuts)
             if self.op in ("sum", "prod"):
                 combine = jnp.add if self.op == "sum" else jnp.multiply
-                running = folds.scan(combine, x.astype(dtypes.summand(x.dtype)), layout, self.reverse)
+                running = folds.scan(
+                    combine, x.astype(dtypes.summand(x.dtype)), layout, self.reverse
+                )
                 return convert(layout.masked(running), x.dtype, saturate=False)
             strengths = ordinals.to_strengths(x, self.op == "min")
             running = folds.scan(jnp.maximum, strengths, layout, self.reverse)
@@ -161,8 +163,8 @@ class SegmentScan(_Directed):
 class Recurrence(_Directed):
     """Takes `b, a, counts[, starts]` to `h[i] = a[i] * h[i - 1] + b[i]`, afresh in each segment.
 
-    It is the derivative of a running product or extreme, and is linear in `b`. A zero times anything
-    is zero here, so a segment's first `a` does not matter.
+    It is the derivative of a running product or extreme, and is linear in `b`. A zero times
+    anything is zero here, so a segment's first `a` does not matter.
     """
 
     name = "segment_scan_grad"
@@ -196,7 +198,11 @@ class Recurrence(_Directed):
     def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
         _, a, *cuts = operands
         backward = dataclasses.replace(self, reverse=not self.reverse)
-        return [*backward(cotangent, shifted(self, a, backward.reverse), *cuts), None, *[None] * len(cuts)]
+        return [
+            *backward(cotangent, shifted(self, a, backward.reverse), *cuts),
+            None,
+            *[None] * len(cuts),
+        ]
 
     def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
         return None if dtype in (np.float32, np.float64) else dtype

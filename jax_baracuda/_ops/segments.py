@@ -108,4 +108,8 @@ def on_common_batch(
     # In the gradient, the rows that share `x` are then added before the one rounding.
     wide = converted(x, dtypes.accumulator(x.dtype))
     result = apply(jnp.broadcast_to(wide, batch + x.shape[axis:]), *rows)
-    return converted(result, x.dtype) if dtypes.is_float(x.dtype) and result.dtype == wide.dtype else result
+    return (
+        converted(result, x.dtype)
+        if dtypes.is_float(x.dtype) and result.dtype == wide.dtype
+        else result
+    )

@@ -58,7 +58,10 @@ def check_reduce(kernels, op, dtype, rows, cuts, size, features, ordered=False):
 
 
 def check_scan(kernels, op, dtype, rows, cuts, size, features):
-    x, reverse = poisoned(terms_for(op, (rows, size, *features), dtype, size), cuts), kernels.chance(0.5)
+    x, reverse = (
+        poisoned(terms_for(op, (rows, size, *features), dtype, size), cuts),
+        kernels.chance(0.5),
+    )
     (y,) = kernels.call(SegmentScan("native", len(features), len(cuts) == 2, reverse, op), x, *cuts)
     expected = reference.scan(x, op, *cuts, reverse=reverse)
     assert_right(op, y, expected, x, f"{label(op, x, *cuts)}, {reverse=}")

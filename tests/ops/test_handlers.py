@@ -177,4 +177,6 @@ def test_wrong_calls_are_refused_and_the_right_one_still_works(target):
             pytest.fail(f"the handler accepted a call with the fault: {fault}")
         assert f"jax_baracuda_{target}_v1: " in message, fault
     first = np.asarray(call(target)[0])  # The operands hold ones.
-    assert first[0, 0] == {"repeat_grad": 2, "segment_softmax_grad": 0, "segment_index": 0}.get(target, 1)
+    assert first[0, 0] == {"repeat_grad": 2, "segment_softmax_grad": 0, "segment_index": 0}.get(
+        target, 1
+    )

@@ -243,7 +243,10 @@ def test_segments(need, rows, name, axis):
     need(4.5 * rows * COLUMNS)
     x, host = on_device((rows, COLUMNS), np.float16), on_host(ends(rows), np.float16)
     if axis == 0:
-        counts, host_counts = np.int32([1, 1, *[8] * (rows // 8 - 1), 7, 1, 1]), np.ones(4, np.int32)
+        counts, host_counts = (
+            np.int32([1, 1, *[8] * (rows // 8 - 1), 7, 1, 1]),
+            np.ones(4, np.int32),
+        )
         host = host[None]
     else:
         counts = host_counts = np.int32([500_000, *np.arange(COLUMNS // 20) % 20])

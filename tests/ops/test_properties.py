@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pytest
 import reference
+import segment_reference
 from hypothesis import strategies as st
 from programs import NATIVE, assert_trees_same, pull_back, run
 from samples import (
@@ -162,3 +163,73 @@ def test_vmap_equals_a_loop(data):
     calls = ["flip", "repeat", "unique_consecutive", "repeat_interleave", "cast"]
     one_row = jax.jit(chain)
     assert_same(run(jax.vmap(chain), x, calls=calls), np.stack([one_row(row) for row in x]))
+
+
+def draw_segments(data):
+    """Integers `[rows, length, features]`, and counts that may stop short or run past the axis."""
+    length, features = data.draw(LENGTHS), data.draw(st.sampled_from([1, 1, 3, 32, 45]))
+    rows = max(data.draw(st.integers(1, 2**16)) // (length * features), 1)
+    segments = min(data.draw(LENGTHS), 2 * length)
+    counts = random_counts((rows, segments), 2 * length // segments)
+    return random_bits((rows, length, features), np.int32), counts
+
+
+@for_any(8)
+def test_scan_ends_with_the_reduction_and_the_index_finds_that_end(data):
+    (x, counts), op = draw_segments(data), data.draw(st.sampled_from(segment_reference.SCANS))
+
+    def program(x, counts):
+        cut = {"counts": counts, "axis": 1}
+        scans = [jb.segment_scan(x, op, reverse=reverse, **cut) for reverse in (False, True)]
+        return jb.segment_reduce(x, op, **cut), scans, jb.segment_index(counts, size=x.shape[1])
+
+    calls = ["segment_reduce", "segment_scan", "segment_scan", "segment_index"]
+    reduced, (forward, backward), (ids, positions) = jax.device_get(
+        run(program, x, counts, calls=calls)
+    )
+    assert_same(reduced, segment_reference.reduce(x, op, counts))
+    inside = ids < counts.shape[1]
+    for scanned, is_end in [(forward, np.diff(ids, append=-1) != 0), (backward, positions == 0)]:
+        row, slot = np.nonzero(inside & is_end)
+        assert_same(scanned[row, slot], reduced[row, ids[row, slot]])
+        assert not scanned[~inside].any()
+
+
+@for_any(8)
+def test_order_equals_a_gather_and_starts_equal_segments_for_the_gaps(data):
+    x, counts = draw_segments(data)
+    op = data.draw(st.sampled_from(["sum", "min", "argmax"]))
+    order = random_counts(x.shape[1], x.shape[1] - 1, seed=1)
+    starts = counts.cumsum(-1, np.int32) - counts
+
+    def program(x, counts, starts, order):
+        placed = {"counts": counts[:, ::2], "starts": starts[:, ::2], "order": order}
+        return jb.segment_reduce(x, op, axis=1, **placed), jb.segment_reduce(
+            x[:, order], op, axis=1, counts=counts
+        )
+
+    result, plain = jax.device_get(jax.jit(program)(x, counts, starts, order))
+    assert_same(
+        result, (np.append(order, np.int32(len(order)))[plain] if op == "argmax" else plain)[:, ::2]
+    )
+
+
+@for_any(8)
+def test_softmax_sums_to_one_and_is_the_gradient_of_logsumexp(data):
+    x, counts = draw_segments(data)
+    x = (x / 2**28).astype(np.float32)
+
+    def program(x, counts):
+        cut = {"counts": counts, "axis": 1}
+        y = jb.segment_softmax(x, **cut)
+        totals = jb.segment_reduce(x, "logsumexp", fill_value=0, **cut)
+        gradient = jax.grad(lambda x: jb.segment_reduce(x, "logsumexp", fill_value=0, **cut).sum())(
+            x
+        )
+        spread = jb.repeat_interleave(totals, size=x.shape[1], fill_value=np.inf, **cut)
+        return y, gradient, spread, jb.segment_reduce(y, "sum", fill_value=1, **cut)
+
+    y, gradient, spread, sums = jax.device_get(jax.jit(program)(x, counts))
+    np.testing.assert_allclose(sums, 1, rtol=1e-5)
+    for each in (y, gradient):
+        np.testing.assert_allclose(each, np.exp(np.float64(x) - spread), rtol=1e-5)

@@ -200,7 +200,9 @@ def test_gradient_ignores_padding_and_negative_counts_and_stops_at_the_cut(imple
 def test_sum_that_the_xla_form_uses_on_gpus_is_right_everywhere():
     @jax.jit
     def sum_by_doubling(terms, counts):
-        return jb._ops.folds.fold_by_scan("add", 0, terms, jb._ops.layout.Layout(len(terms), counts))
+        return jb._ops.folds.fold_by_scan(
+            "add", 0, terms, jb._ops.layout.Layout(len(terms), counts)
+        )
 
     for counts, size in [([0, 3, -1, 60, 1, 0], 64), ([0, 3, -1, 60, 1, 0], 70), ([70, 2], 65)]:
         terms, counts = small_integers((size, 2), np.float32), np.array(counts, np.int32)

@@ -18,7 +18,9 @@ pytestmark = pytest.mark.usefixtures("device")
 COUNTS, STARTS = [3, 0, 1, 2], [1, 4, 5, 6]
 ORDER = [7, 2, 2, -1, 0, 9, 6, 2, 1]
 # It has a zero and ties. The first and the last slice are in no segment where there are starts.
-X = np.array([[9, 1], [2, 0.5], [0, -1], [2, 0.5], [3, 2], [-1, 1], [0, 3], [0, 3], [9, 9]], np.float32)
+X = np.array(
+    [[9, 1], [2, 0.5], [0, -1], [2, 0.5], [3, 2], [-1, 1], [0, 3], [0, 3], [9, 9]], np.float32
+)
 REDUCE = {
     "sum": functools.partial(jnp.sum, axis=0),
     "mean": functools.partial(jnp.mean, axis=0),
@@ -79,7 +81,11 @@ def with_nan_outside(starts, order=None):
     return x
 
 
-@pytest.mark.parametrize(("starts", "order"), [(None, None), (STARTS, None), (STARTS, ORDER)], ids=["plain", "starts", "order"])
+@pytest.mark.parametrize(
+    ("starts", "order"),
+    [(None, None), (STARTS, None), (STARTS, ORDER)],
+    ids=["plain", "starts", "order"],
+)
 @pytest.mark.parametrize("op", REDUCE)
 def test_reduction_has_the_derivatives_of_jax_numpy(implementation, op, starts, order):
     """The fill value is one of the elements, so that it has a derivative too."""
@@ -104,7 +110,9 @@ def test_scan_has_the_derivatives_of_reducing_each_prefix(implementation, op, st
 
     options = {"starts": starts, "reverse": reverse, "implementation": implementation}
     ours = functools.partial(jb.segment_scan, op=op, counts=COUNTS, **options)
-    assert_same_derivatives(ours, in_place(running, starts), with_nan_outside(starts), implementation)
+    assert_same_derivatives(
+        ours, in_place(running, starts), with_nan_outside(starts), implementation
+    )
 
 
 @pytest.mark.parametrize("starts", [None, STARTS])
@@ -147,7 +155,11 @@ def test_linear_operation_has_a_transpose_that_is_one_kernel(function, calls):
 def test_gradient_adds_repeated_places_before_it_rounds(implementation):
     x, order = jnp.ones(2, jnp.bfloat16), np.zeros(1000, np.int32)
     for op in ("sum", "mean", "max", "prod", "logsumexp"):
-        options = {"counts": np.ones(1000, np.int32), "order": order, "implementation": implementation}
+        options = {
+            "counts": np.ones(1000, np.int32),
+            "order": order,
+            "implementation": implementation,
+        }
         y, pull_back = jax.vjp(functools.partial(jb.segment_reduce, op=op, **options), x)
         assert pull_back(jnp.ones_like(y))[0].tolist() == [1000, 0]
 
@@ -161,7 +173,9 @@ def test_gradient_of_a_shared_x_adds_its_rows_before_it_rounds(implementation):
 
 def test_gradient_of_a_peaked_softmax_keeps_what_rounding_the_result_loses(implementation):
     x, g = jnp.array([8, 0], jnp.bfloat16), jnp.array([1, 0], jnp.bfloat16)
-    y, pull_back = jax.vjp(lambda x: jb.segment_softmax(x, counts=[2], implementation=implementation), x)
+    y, pull_back = jax.vjp(
+        lambda x: jb.segment_softmax(x, counts=[2], implementation=implementation), x
+    )
     assert y[0] == 1
     expected = reference.softmax(np.array(x)[None], [2], cotangent=np.array(g)[None])
     assert expected[0, 0] > 0

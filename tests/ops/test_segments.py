@@ -80,7 +80,9 @@ def test_scan_matches_numpy(implementation, op, reverse):
     dtypes = dtypes[::3] if reverse else dtypes
     problems = [(terms_for(op, (2, 20, 3), dtype), COUNTS) for dtype in dtypes]
     problems.append((terms_for(op, (2, 20), np.float32), COUNTS[0], STARTS))
-    results = run_all(jb.segment_scan, op, implementation, "segment_scan", problems, reverse=reverse)
+    results = run_all(
+        jb.segment_scan, op, implementation, "segment_scan", problems, reverse=reverse
+    )
     for result, (x, *cuts) in zip(results, problems, strict=True):
         assert_right(op, result, reference.scan(x, op, *cuts, reverse=reverse), x, str(x.dtype))
 
@@ -96,7 +98,9 @@ def test_softmax_matches_numpy(implementation):
 def test_index_matches_numpy(implementation):
     with Cases(implementation, "segment_index") as cases:
         for dtype, size in zip(INTEGERS, [0, 1, 15, 17, 18, 40, 41, 300], strict=True):
-            cases.add(reference.index(COUNTS, size), jb.segment_index, COUNTS.astype(dtype), size=size)
+            cases.add(
+                reference.index(COUNTS, size), jb.segment_index, COUNTS.astype(dtype), size=size
+            )
         counts = np.array([[2, -4, 2**31 - 1, 2**31 - 1, 3]], np.int32)
         expected = np.array([[[0, 0, 2, 2]], [[0, 1, 0, 1]]], np.int32)
         cases.add(tuple(expected), jb.segment_index, counts, size=4)
@@ -104,7 +108,9 @@ def test_index_matches_numpy(implementation):
 
 def test_size_of_an_index_defaults_to_the_largest_total(implementation):
     results = jb.segment_index([[1, 0], [2, 1]], implementation=implementation)
-    assert_same(np.stack(results), np.array([[[0, 2, 2], [0, 0, 1]], [[0, 0, 0], [0, 1, 0]]], np.int32))
+    assert_same(
+        np.stack(results), np.array([[[0, 2, 2], [0, 0, 1]], [[0, 0, 0], [0, 1, 0]]], np.int32)
+    )
     assert jb.segment_index([], implementation=implementation)[0].shape == (0,)
 
 
@@ -114,7 +120,10 @@ def test_dtype_without_a_kernel_takes_the_xla_form(dtype):
 
     def program(x, counts):
         return (
-            [jb.segment_reduce(x, op, counts=counts, fill_value=3) for op in ("prod", "min", "argmax")],
+            [
+                jb.segment_reduce(x, op, counts=counts, fill_value=3)
+                for op in ("prod", "min", "argmax")
+            ],
             [jb.segment_scan(x, op, counts=counts) for op in ("sum", "max")],
         )
 
@@ -165,7 +174,9 @@ def test_any_axis_can_be_cut_and_unit_batch_axes_broadcast(implementation, axis)
         assert_same(result, expected.reshape(rows + expected.shape[1:]))
 
 
-@pytest.mark.parametrize(("shape", "segments"), [((2, 0), 3), ((2, 4), 0), ((0, 4), 2), ((2, 4, 0), 2)])
+@pytest.mark.parametrize(
+    ("shape", "segments"), [((2, 0), 3), ((2, 4), 0), ((0, 4), 2), ((2, 4, 0), 2)]
+)
 def test_empty_arrays_and_no_segments(implementation, shape, segments):
     x, counts = np.ones(shape, np.float32), np.zeros((shape[0], segments), np.int32)
     options = {"counts": counts, "starts": counts, "axis": 1, "implementation": implementation}
@@ -201,7 +212,9 @@ def test_zeros_and_nans_are_ordered_as_documented(implementation):
 
 def test_exponentials_neither_overflow_nor_hide_a_nan(implementation):
     big, inf, nan = np.finfo(np.float32).max, np.inf, np.nan
-    x = np.array([big, big, -big, big, -big, -big, inf, inf, 0, inf, inf, nan, -inf, -inf], np.float32)
+    x = np.array(
+        [big, big, -big, big, -big, -big, inf, inf, 0, inf, inf, nan, -inf, -inf], np.float32
+    )
     options = {"counts": [2] * 7, "implementation": implementation}
     expected = np.array([big, big, -big, inf, inf, nan, -inf], np.float32)
     assert_same(jb.segment_reduce(x, "logsumexp", **options), expected, any_nan=True)

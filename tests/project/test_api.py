@@ -56,7 +56,9 @@ def test_only_the_promised_names_are_public():
 
 def test_every_operation_goes_through_the_shared_tests():
     operations = {name for name in SIGNATURES if "implementation" in SIGNATURES[name]}
-    assert operations - {each.name for each in (*EXAMPLES, *SEGMENT_EXAMPLES)} == {"tile"}  # It is `repeat`.
+    assert operations - {each.name for each in (*EXAMPLES, *SEGMENT_EXAMPLES)} == {
+        "tile"
+    }  # It is `repeat`.
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

@@ -26,6 +26,7 @@ from benchmarks import (
     report,
     results,
     sections,
+    segment_cases,
     sweep,
     targets,
     whole_programs,
@@ -64,11 +65,16 @@ def run(*entries):
         cases.RepeatInterleave("f32", (2, 9), 2, "skewed"),
         cases.RepeatInterleaveGrad("bf16", (2, 9, 3), 2),
         cases.Unique("i32", (2, 40), 9),
+        *(segment_cases.SegmentReduce("f32", (2, 40, 3), 3, op) for op in ("mean", "argmax")),
+        segment_cases.SegmentReduce("bf16", (2, 90), 3, "logsumexp", skewed=True, gradient=True),
+        segment_cases.SegmentSoftmax("bf16", (2, 40), 3, gradient=True),
+        segment_cases.SegmentScan("f32", (2, 8, 3), 3, "sum"),
+        segment_cases.SegmentIndex("i32", (2, 40), 3),
     ],
     ids=lambda case: case.op,
 )
 def test_peers_agree_with_the_library(case):
-    (record,) = run(sections.Entry("tables", case, ("XLA", "PyTorch"))).records
+    (record,) = run(sections.Entry("tables", case, ("XLA", "PyTorch", "NumPy"))).records
     assert record.errors == {}
     assert set(record.times) >= {"native", *case.xla_peers()}
     assert record.plans
@@ -100,9 +106,10 @@ def test_wrong_or_failing_contender_is_reported_and_not_timed():
 def test_whole_programs_agree_with_their_references_and_get_a_verdict():
     entries = sections.select(["programs"], [results.PROGRAM], "", True, seed=0, cuts=9)
     measured = run(*entries)
-    assert [record.errors for record in measured.records] == [{}] * 20
+    assert [record.errors for record in measured.records] == [{}] * 22
     contenders = {"default", "native", results.PLAIN_JAX, results.XLA_FORMS}
-    assert all(set(record.times) == contenders for record in measured.records)
+    assert all(set(record.times) == contenders for record in measured.records[:20])
+    assert all(record.over_goal() for record in measured.records)
     assert [verdict.met is None for verdict in targets.verdicts(measured)] == [False] * 2
     assert "RMS norm's gradient" in report.markdown(measured)
 
@@ -142,6 +149,9 @@ def test_fixed_cases_move_the_bytes_that_their_shapes_say():
     assert moved["cast f16[134217728], i64"] == 10 * 2**27
     assert moved["unique_consecutive i32[4194304, 16], 2, 16"] == 3 * 2**28 + 2**24
     assert moved["repeat_interleave f32[16, 65536], 8, skewed"] == pytest.approx(344e6, rel=0.01)
+    assert moved["segment_reduce f32[1, 67108864], sum, 8"] == 2**28 + 2 * 2**25
+    assert moved["segment_reduce f32[16, 4194304], max, 8, skewed"] == 2**28 + 2 * 64 * 52428
+    assert moved["segment_index i32[4096, 8192], 300"] == 2**28 + 4 * 4096 * 27
 
 
 def test_cutting_a_case_keeps_an_odd_length_odd():
@@ -153,7 +163,9 @@ def test_cutting_a_case_keeps_an_odd_length_odd():
 def test_sweep_follows_its_seed_and_its_mix():
     problems = sweep.draw(3)
     assert problems == sweep.draw(3) != sweep.draw(4)
-    assert list(collections.Counter(case.op for case in problems).values()) == [40] * 3 + [20] * 4
+    assert list(collections.Counter(case.op for case in problems).values()) == [40] * 3 + [
+        20
+    ] * 4 + [24, 12, 16, 8]
     sizes = [case.bytes_moved for case in problems if not isinstance(case, cases.RepeatInterleave)]
     assert all(250e6 < size < 600e6 for size in sizes)
 

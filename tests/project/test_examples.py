@@ -1,6 +1,8 @@
 """Each example, against a tool that shares nothing with the library."""
 
+import functools
 import importlib.util
+import itertools
 import json
 import re
 import sys
@@ -9,6 +11,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from programs import run
 
 import jax_baracuda as jb
 
@@ -73,22 +76,69 @@ def test_ctc_text_and_word_offsets_equal_the_tokenizers(capsys):
         json.loads((EXAMPLES / "data" / f"librivox_{name}.json").read_text())
         for name in ("labels", "words")
     )
-    transcripts = example.transcribe(list(data["labels"].values()), data["vocabulary"])
+    labels, probabilities = (list(data[key].values()) for key in ("labels", "probabilities"))
+    transcripts = example.transcribe(labels, probabilities, data["vocabulary"])
     assert len(transcripts) == 5
     example.main()
     printed = capsys.readouterr().out.splitlines()
     for words, (name, answer) in zip(transcripts, answers["clips"].items(), strict=True):
-        assert [list(word) for word in words] == answer["words"]
+        assert [list(word[:3]) for word in words] == answer["words"]
         assert f"{name}: {answer['text']}" in printed
+
+    for words, clip, sure in zip(transcripts, labels, probabilities, strict=True):
+        for word in words:
+            runs = itertools.groupby(range(word.start_frame, word.end_frame), clip.__getitem__)
+            letters = [np.take(sure, list(frames)).mean() for label, frames in runs if label != 0]
+            assert word.confidence == pytest.approx(min(letters))
 
 
 def test_ctc_keeps_doubled_letters_and_takes_silence():
     clips = [[4, 1, 1, 0, 1, 4, 0, 4, 2], [0, 0], [3] * 9]
-    assert load("ctc_decode").transcribe(clips, "_abc|") == [
-        [("aa", 1, 5), ("b", 8, 9)],
+    probabilities = [[0, 0.25, 0.75, 0, 0.625, 0, 0, 0, 1], [0, 0], [0.5] * 9]
+    assert load("ctc_decode").transcribe(clips, probabilities, "_abc|") == [
+        [("aa", 1, 5, 0.5), ("b", 8, 9, 1)],
         [],
-        [("c", 0, 9)],
+        [("c", 0, 9, 0.5)],
     ]
+
+
+@pytest.fixture
+def graph_attention():
+    pytest.importorskip("networkx")
+    return load("graph_attention")
+
+
+def test_attention_layer_has_the_values_and_gradients_of_jraphs(graph_attention):
+    jraph, (graph, sides) = pytest.importorskip("jraph"), graph_attention.karate_club()
+    senders, receivers = graph.senders, np.arange(len(sides)).repeat(graph.degrees)
+    assert (len(sides), len(senders)) == (34, 2 * 78 + 34)
+
+    def with_jraph(layer, _graph, nodes):
+        z = (nodes @ layer.weights.reshape(5, -1)).reshape(34, 3, 2)
+        scores = z[senders] * layer.attention[0] + z[receivers] * layer.attention[1]
+        shares = jraph.segment_softmax(jax.nn.leaky_relu(scores.sum(-1), 0.2), receivers, 34)
+        return jraph.segment_sum(shares[..., None] * z[senders], receivers, 34)
+
+    def both_ways(attend, layer, nodes):
+        result, pull_back = jax.vjp(lambda layer, nodes: attend(layer, graph, nodes), layer, nodes)
+        return result, pull_back(jax.random.normal(jax.random.key(2), result.shape))
+
+    arguments = (
+        graph_attention.new_layer(jax.random.key(0), 5, 3, 2),
+        jax.random.normal(jax.random.key(1), (34, 5)),
+    )
+    with jax.default_matmul_precision("highest"):
+        expected = jax.jit(functools.partial(both_ways, with_jraph))(*arguments)
+        calls = ["repeat_interleave", "segment_softmax", "segment_reduce"]
+        calls += ["repeat_interleave", "segment_softmax_grad", "repeat_interleave_grad"]
+        results = run(functools.partial(both_ways, graph_attention.attend), *arguments, calls=calls)
+    for result, wanted in zip(jax.tree.leaves(results), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(result, wanted, rtol=1e-4, atol=1e-5)
+
+
+def test_attention_network_learns_the_sides_from_the_two_leaders(graph_attention, capsys):
+    graph_attention.main()
+    assert int(re.search(r"(\d+) of 34 members", capsys.readouterr().out)[1]) >= 30
 
 
 @pytest.fixture

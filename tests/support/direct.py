@@ -40,7 +40,14 @@ KERNELS = {
     "many chunks": ("find_chunk_starts", "total_chunks scan_chunks"),
 }
 # Those that only prepare or complete another's work, and that no plan names.
-AIDES = {"sum_groups", "reduce_crossings", "normalise_open_fragments", "find_chunk_starts", "total_chunks", "scan_chunks"}
+AIDES = {
+    "sum_groups",
+    "reduce_crossings",
+    "normalise_open_fragments",
+    "find_chunk_starts",
+    "total_chunks",
+    "scan_chunks",
+}
 
 
 def _avals(arrays):

@@ -101,7 +101,9 @@ def _ranks(terms, for_minimum, equal_zeros):
         # NumPy sorts complex numbers by their real and then their imaginary part.
         key = np.stack([key, np.copysign(1, key)], -1).view(np.complex128)[:, 0]
     distinct, ranks = np.unique(np.where(is_nan(flat), key.dtype.type(0), key), return_inverse=True)
-    ranks = np.where(is_nan(flat), len(distinct), len(distinct) - 1 - ranks if for_minimum else ranks)
+    ranks = np.where(
+        is_nan(flat), len(distinct), len(distinct) - 1 - ranks if for_minimum else ranks
+    )
     examples = np.zeros(len(distinct) + 1, flat.dtype)
     examples[ranks] = flat
     return ranks.reshape(terms.shape), examples
@@ -130,7 +132,9 @@ def reduce(x, op, counts, starts=None, order=None, fill_value=None):
         sums = members.reduce(np.add, _wide(terms, True))
         results = _narrow(sums / _column(members.lengths, sums), dtype)
     else:
-        results = _narrow(members.reduce(np.add if op == "sum" else np.multiply, _wide(terms)), dtype)
+        results = _narrow(
+            members.reduce(np.add if op == "sum" else np.multiply, _wide(terms)), dtype
+        )
 
     fill = np.asarray(empty_result(op, dtype, x.shape[1]) if fill_value is None else fill_value)
     result = np.empty((*members.shape, *x.shape[2:]), dtype)
@@ -144,7 +148,9 @@ def _running(combine, terms, positions, reverse):
     terms = [each[::-1].copy() if reverse else each.copy() for each in terms]
     distance = 1
     while (later := np.flatnonzero(positions >= distance)).size:
-        states = combine(*(each[later - distance] for each in terms), *(each[later] for each in terms))
+        states = combine(
+            *(each[later - distance] for each in terms), *(each[later] for each in terms)
+        )
         for each, state in zip(terms, states if len(terms) > 1 else [states], strict=True):
             each[later] = state
         distance *= 2
@@ -183,7 +189,9 @@ def softmax(x, counts, starts=None, cotangent=None):
     terms = _wide(members.terms(x))
     largest = members.spread(members.reduce(np.maximum, terms))
     powers = np.exp(terms - largest)
-    result = np.where(largest == -np.inf, 0, powers / members.spread(members.reduce(np.add, powers)))
+    result = np.where(
+        largest == -np.inf, 0, powers / members.spread(members.reduce(np.add, powers))
+    )
     if cotangent is not None:
         g = _wide(members.terms(cotangent))
         result = result * (g - members.spread(members.reduce(np.add, result * g)))

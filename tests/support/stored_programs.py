@@ -84,7 +84,9 @@ PROGRAMS = {
         lambda: segment_reference.softmax(ONES, POWERS, STARTS),
     ),
     "jax_baracuda_segment_softmax_grad_v1": (
-        lambda g, x, counts: jax.vjp(lambda x: jb.segment_softmax(x, counts=counts, axis=1), x)[1](g)[0],
+        lambda g, x, counts: jax.vjp(lambda x: jb.segment_softmax(x, counts=counts, axis=1), x)[1](
+            g
+        )[0],
         [X, ONES, POWERS],
         lambda: segment_reference.softmax(ONES, POWERS, cotangent=X),
     ),

@@ -139,7 +139,9 @@ def test_export_needs_the_safety_check_of_each_target_disabled():
 @pytest.mark.usefixtures("on_cpu")
 @each_of(EXAMPLES)
 def test_script_that_names_the_first_eight_targets_still_exports(example):
-    checks = [jax.export.DisabledSafetyCheck.custom_call(f"jax_baracuda_{n}_v1") for n in FIRST_TARGETS]
+    checks = [
+        jax.export.DisabledSafetyCheck.custom_call(f"jax_baracuda_{n}_v1") for n in FIRST_TARGETS
+    ]
     assert set(checks) <= set(jb.export_checks())
     operands = example.operands(3)
     function = jax.jit(functools.partial(example, implementation=None))

@@ -19,7 +19,9 @@ from segment_reference import assert_close
 
 import jax_baracuda as jb
 
-modes = pytest.mark.parametrize("mode", [AxisType.Auto, AxisType.Explicit], ids=["auto", "explicit"])
+modes = pytest.mark.parametrize(
+    "mode", [AxisType.Auto, AxisType.Explicit], ids=["auto", "explicit"]
+)
 ROWS = (0, 0, 0, 0, None)
 
 
@@ -68,7 +70,10 @@ def test_vmap_with_one_operand_mapped(example):
         return [each[index if axis == 0 else 0] for each, axis in zip(all_rows, axes, strict=True)]
 
     def program(inputs):
-        return [jax.vmap(example.both_ways, axes)(*each) for axes, each in zip(subsets, inputs, strict=True)]
+        return [
+            jax.vmap(example.both_ways, axes)(*each)
+            for axes, each in zip(subsets, inputs, strict=True)
+        ]
 
     results = jax.jit(program)([pick(axes, slice(None)) for axes in subsets])
     for axes, (ys, gradients) in zip(subsets, results, strict=True):
@@ -99,7 +104,9 @@ def test_sharded_batch_needs_no_communication(example, mode, implementation):
     mesh, arguments = make_mesh(mode), operands(4, 6)
     placed = place(mesh, P("a", "b"), *arguments)
     with jax.set_mesh(mesh):
-        compiled = compile_for(functools.partial(example.both_ways, implementation=implementation), *placed)
+        compiled = compile_for(
+            functools.partial(example.both_ways, implementation=implementation), *placed
+        )
     assert collectives(compiled) == []
     assert (example.name in native_calls(compiled)) == (implementation == "native")
     assert all(shape[:2] == (2, 3) for shape in shapes_of_native_results(compiled))
@@ -189,7 +196,9 @@ def test_export_with_symbolic_shapes_and_its_gradient(example):
 def test_switches_and_checkify_raise_no_false_alarm(example):
     arguments = operands(4, 6)
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-        error, results = jax.jit(checkify.checkify(example.both_ways, checkify.all_checks))(*arguments)
+        error, results = jax.jit(checkify.checkify(example.both_ways, checkify.all_checks))(
+            *arguments
+        )
     assert error.get() is None
     check(example, results, *arguments)
 

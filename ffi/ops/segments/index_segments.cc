@@ -9,7 +9,8 @@ Planned<IndexSegmentsPlan> plan_segment_index(const Call& call) {
   expect_type("positions", positions, DType::kInt32, ids.shape);
   Workspace workspace(call.results[2]);
 
-  IndexSegmentsPlan plan = {{}, check_segments(ids, 0, call.operands[0]).partition,
+  IndexSegmentsPlan plan = {{},
+                            check_segments(ids, 0, call.operands[0]).partition,
                             reinterpret_cast<int32_t*>(ids.data),
                             reinterpret_cast<int32_t*>(positions.data)};
   Partition& partition = plan.partition;

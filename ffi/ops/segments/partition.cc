@@ -60,10 +60,11 @@ Expansion check_expansion(const Call& call, const Array& compact, const Array& e
   const int64_t feature_rank = call.integer("features");
   const Expansion expansion = check_segments(expanded, feature_rank, counts, starts);
   const size_t axis = expansion.batch.size();
-  require(compact.dtype == expanded.dtype && compact.rank() == expanded.rank() &&
-              std::ranges::equal(compact.shape.first(axis), expansion.batch) &&
-              std::ranges::equal(compact.shape.last(feature_rank), expanded.shape.last(feature_rank)),
-          compact, " and ", expanded, " may differ only in the length of axis ", axis);
+  require(
+      compact.dtype == expanded.dtype && compact.rank() == expanded.rank() &&
+          std::ranges::equal(compact.shape.first(axis), expansion.batch) &&
+          std::ranges::equal(compact.shape.last(feature_rank), expanded.shape.last(feature_rank)),
+      compact, " and ", expanded, " may differ only in the length of axis ", axis);
   expect_type("counts", counts, counts.dtype, counts.shape.first(counts.rank() - 1),
               {compact.shape[axis]});
   return expansion;

@@ -19,8 +19,7 @@ constexpr int wide_vector_size(int width) { return least(kVectorBytes / width, 8
 struct ReduceSegmentsPlan : SlicesPlan {
   enum class Kernel { kNone, kStagedSlices, kWideSlices, kElements, kSlices };
   static constexpr std::string_view kKernelNames[] = {
-      "none",           "reduce_staged_slices", "reduce_wide_slices",
-      "reduce_elements", "reduce_slices"};
+      "none", "reduce_staged_slices", "reduce_wide_slices", "reduce_elements", "reduce_slices"};
 
   Kernel kernel;
   Reduction op;
@@ -43,8 +42,11 @@ struct ReduceSegmentsPlan : SlicesPlan {
   std::byte* states_before;
   std::byte* states_after;
 
-  // On CUDA, the shared memory that a staged element needs for a cell that does not fit in its place.
-  int bytes_beside_term() const { return cell_bytes > width * least<int64_t>(features, 2) ? cell_bytes : 0; }
+  // On CUDA, the shared memory that a staged element needs for a cell that does not fit in its
+  // place.
+  int bytes_beside_term() const {
+    return cell_bytes > width * least<int64_t>(features, 2) ? cell_bytes : 0;
+  }
 
   // The place of a slot's slice in its row, or -1 if the order names none. It needs an order.
   JB_INLINE int place_of(int64_t row, int slot) const {

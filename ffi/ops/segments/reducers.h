@@ -427,7 +427,8 @@ void visit_ordered(DType dtype, bool for_minimum, Visit&& visit) {
 }
 
 constexpr bool is_tallied(Reduction op, DType dtype) {
-  return op == Reduction::kMean ? !is_float(dtype) : dtype == DType::kBool && op <= Reduction::kProd;
+  return op == Reduction::kMean ? !is_float(dtype)
+                                : dtype == DType::kBool && op <= Reduction::kProd;
 }
 
 template <class Visit>

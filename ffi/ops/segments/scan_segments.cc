@@ -3,7 +3,8 @@
 namespace baracuda {
 namespace {
 
-Planned<ScanSegmentsPlan> finish_planning(const Call& call, ScanSegmentsPlan plan, Summary summary) {
+Planned<ScanSegmentsPlan> finish_planning(const Call& call, ScanSegmentsPlan plan,
+                                          Summary summary) {
   plan.reverse = call.integer("reverse");
   plan.visit_reducer([&]<class R>(R) { plan.state_bytes = sizeof(typename R::State); });
   if (plan.op <= Reduction::kProd) summary.adds_in_fixed_order(call.operands[0].dtype);

@@ -17,7 +17,8 @@ struct ScanSegmentsPlan : RelayPlan {
 
   template <class Visit>
   void visit_reducer(Visit&& visit) const {
-    if (operands == 2) return width == 4 ? visit(RecurrenceOf<float>{}) : visit(RecurrenceOf<double>{});
+    if (operands == 2)
+      return width == 4 ? visit(RecurrenceOf<float>{}) : visit(RecurrenceOf<double>{});
     if (op > Reduction::kProd) return visit_ordered<ExtremeOf>(dtype, op == Reduction::kMin, visit);
     visit_wrapping(dtype, [&]<class T>(T) {
       op == Reduction::kSum ? visit(SumOf<T>{}) : visit(ProductOf<T>{});

@@ -45,7 +45,9 @@ struct SlicesPlan {
     result = out.data;
   }
 
-  void count_blocks() { num_blocks = check_block_count(partition.num_portions * num_parts.divisor); }
+  void count_blocks() {
+    num_blocks = check_block_count(partition.num_portions * num_parts.divisor);
+  }
 
   // The boundaries between the pieces of each row, numbered through all rows.
   JB_INLINE int64_t num_boundaries() const { return partition.rows * (partition.num_pieces - 1); }

@@ -21,8 +21,12 @@ Planned<SoftmaxSegmentsPlan> plan_softmax(const Call& call, int operands) {
 
 }  // namespace
 
-Planned<SoftmaxSegmentsPlan> plan_segment_softmax(const Call& call) { return plan_softmax(call, 1); }
+Planned<SoftmaxSegmentsPlan> plan_segment_softmax(const Call& call) {
+  return plan_softmax(call, 1);
+}
 
-Planned<SoftmaxSegmentsPlan> plan_softmax_gradient(const Call& call) { return plan_softmax(call, 2); }
+Planned<SoftmaxSegmentsPlan> plan_softmax_gradient(const Call& call) {
+  return plan_softmax(call, 2);
+}
 
 }  // namespace baracuda

@@ -57,7 +57,8 @@ JB_INLINE State fold_elements(const R reducer, const T* terms, const T* array_en
   return join(states);
 }
 
-// Combines up to a leaf of slots into `states`, which are identities. `place` is what the first is lifted with.
+// Combines up to a leaf of slots into `states`, which are identities. `place` is what the first is
+// lifted with.
 template <class R, bool kOne>
 JB_INLINE void fold_leaf(const R reducer, const Slices<R, kOne> slices, typename R::State* states,
                          int64_t slot, int count, int place) {
@@ -109,9 +110,10 @@ JB_INLINE void fold(const R reducer, const Slices<R, kOne> slices, typename R::S
     *states = R::identity();
     return fold_leaf(reducer, slices, states, begin, count, 0);
   }
-  fold_tree<R, slices.kMaxFeatures>(states, slices.features(), 0, count, [=](auto* into, int first, int slots) {
-    fold_leaf(reducer, slices, into, begin + first, slots, first);
-  });
+  fold_tree<R, slices.kMaxFeatures>(states, slices.features(), 0, count,
+                                    [=](auto* into, int first, int slots) {
+                                      fold_leaf(reducer, slices, into, begin + first, slots, first);
+                                    });
 }
 
 // The same for each of `size` segments of one feature.

@@ -14,7 +14,8 @@ void index_portion(const IndexSegmentsPlan& plan, const Portion& portion) {
   const Partition& partition = plan.partition;
   int32_t* __restrict ids = plan.ids;
   int32_t* __restrict positions = plan.positions;
-  const int64_t last_roomy = (portion.row + portion.rows - 1) * partition.size + portion.end - kBurst;
+  const int64_t last_roomy =
+      (portion.row + portion.rows - 1) * partition.size + portion.end - kBurst;
   const int first_id = portion.first_segment, end_id = first_id + portion.segments;
   int id = first_id;
   const auto write = [&](int64_t begin, int64_t first, int64_t end) {

@@ -89,10 +89,12 @@ int SegmentReader::find_next() {
 
 void find_chunk_starts(const Partition& partition, const Threads& threads) {
   const int64_t chunks = partition.num_chunks, rows = partition.table_rows();
-  threads.for_each(rows * chunks, partition.chunk_segments * partition.counts.width, [&](int64_t i) {
-    const int64_t first = partition.first_count(i / chunks) + i % chunks * partition.chunk_segments;
-    partition.chunk_table[i] = i % chunks + 1 < chunks ? reach_of_chunk(partition, first) : 0;
-  });
+  threads.for_each(
+      rows * chunks, partition.chunk_segments * partition.counts.width, [&](int64_t i) {
+        const int64_t first =
+            partition.first_count(i / chunks) + i % chunks * partition.chunk_segments;
+        partition.chunk_table[i] = i % chunks + 1 < chunks ? reach_of_chunk(partition, first) : 0;
+      });
   threads.for_each(rows, chunks * sizeof(int32_t), [&](int64_t row) {
     uint32_t start = 0;
     for (int32_t& entry : std::span(partition.table_of(row), chunks)) {

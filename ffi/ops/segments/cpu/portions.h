@@ -60,7 +60,8 @@ class SegmentReader {
   static constexpr int kMaxBatch = 1024;
 
   // Calls `visit(begins, counts, size)` for all of the portion's segments in order, a batch at a
-  // time, with the slots numbered through the whole array. The portion must have its segments whole.
+  // time, with the slots numbered through the whole array. The portion must have its segments
+  // whole.
   template <class Visit>
   JB_INLINE void for_batches(Visit&& visit) {
     while (const int found = find_next()) visit(found_begins_, found_counts_, found);

@@ -24,7 +24,8 @@ class SideBySide {
       : features_(slices.features()), count_(count), at_once_(1) {
     // Joining more lanes would cost a short segment more than they save.
     const int lanes = int64_t{count} * features_ < 8 * kFewLanes ? 8 : kFewLanes;
-    if (features_ < lanes && features_ == slices.stride()) at_once_ = most(least(lanes / features_, count), 1);
+    if (features_ < lanes && features_ == slices.stride())
+      at_once_ = most(least(lanes / features_, count), 1);
   }
 
   JB_INLINE int lanes() const { return at_once_ * features_; }
@@ -33,7 +34,8 @@ class SideBySide {
   template <class Visit>
   JB_INLINE void for_each(Visit visit) const {
     for (int slot = 0, count = count_; slot < count; slot += at_once_) {
-      for (int i = 0, lanes = least(at_once_, count - slot) * features_; i < lanes; ++i) visit(slot, i);
+      for (int i = 0, lanes = least(at_once_, count - slot) * features_; i < lanes; ++i)
+        visit(slot, i);
     }
   }
 
@@ -84,7 +86,8 @@ JB_INLINE void add_powers(const Slices<R, kOne> slices, typename R::State* state
   const auto lifted = [&](int slot, int i) { return R::lift(slices.term(first + slot, i), 0); };
   for (int i = 0; i < lanes.lanes(); ++i) all.set(i, R::identity());
 
-  lanes.for_each([&](int slot, int i) { all.max[i] = larger_or_nan(all.max[i], lifted(slot, i).max); });
+  lanes.for_each(
+      [&](int slot, int i) { all.max[i] = larger_or_nan(all.max[i], lifted(slot, i).max); });
   lanes.join([&](int to, int from) { all.max[to] = larger_or_nan(all.max[to], all.max[from]); });
   lanes.repeat([&](int to, int from) { all.max[to] = all.max[from]; });
 

@@ -38,9 +38,13 @@ class Results {
  public:
   Results(const ReduceSegmentsPlan& plan, const R& reducer, const Portion& portion,
           const Slices<R, kOne>& slices)
-      : plan_(plan), reducer_(reducer), slices_(slices), first_row_(portion.row),
+      : plan_(plan),
+        reducer_(reducer),
+        slices_(slices),
+        first_row_(portion.row),
         first_segment_(portion.row * plan.partition.segments + portion.first_segment),
-        first_(reinterpret_cast<Result*>(plan.result) + first_segment_ * slices.stride() + slices.skipped()) {}
+        first_(reinterpret_cast<Result*>(plan.result) + first_segment_ * slices.stride() +
+               slices.skipped()) {}
 
   // Of the next segment.
   int64_t row() const { return first_row_ + plan_.partition.by_segments.divide(done_); }
@@ -57,13 +61,15 @@ class Results {
       for (int i = 0; i < features; ++i) result[i] = i % 2 ? odd : even;
     } else {
       const int origin = static_cast<int>(row * plan_.partition.size - begin);
-      for (int i = 0; i < features; ++i) result[i] = plan_.finish(reducer, states[i], terms, row, origin);
+      for (int i = 0; i < features; ++i)
+        result[i] = plan_.finish(reducer, states[i], terms, row, origin);
     }
   }
 
   // For a batch of segments of one feature. The usual call takes a loop that vectorises, and has no
   // branch for the empty ones, which come at random.
-  void write_all(const State* __restrict states, const int64_t* begins, const int* __restrict counts, int size) {
+  void write_all(const State* __restrict states, const int64_t* begins,
+                 const int* __restrict counts, int size) {
     if (GivesPlace<R> || plan_.lengths || plan_.fill.row_stride > 0) {
       for (int i = 0; i < size; ++i) write(states + i, begins[i], counts[i]);
       return;
@@ -90,36 +96,42 @@ class Results {
 
 int64_t bytes_moved(const ReduceSegmentsPlan& plan) {
   const Partition& partition = plan.partition;
-  return partition.rows * (int64_t{partition.size} + partition.segments) * plan.features * plan.width;
+  return partition.rows * (int64_t{partition.size} + partition.segments) * plan.features *
+         plan.width;
 }
 
 template <class R>
 void reduce_elements(const ReduceSegmentsPlan& plan, const R& reducer, const Threads& threads) {
-  for_each_portion(plan, bytes_moved(plan), threads, [&plan, reducer](const Portion& portion, uint32_t) {
-    const Slices<R, true> slices(plan, 0);
-    Results results(plan, reducer, portion, slices);
-    SegmentReader(plan.partition, portion).for_batches([&](const int64_t* begins, const int* counts, int size) {
-      typename R::State states[SegmentReader::kMaxBatch];
-      fold_each(reducer, slices, states, begins, counts, size);
-      results.write_all(states, begins, counts, size);
-    });
-  });
+  for_each_portion(plan, bytes_moved(plan), threads,
+                   [&plan, reducer](const Portion& portion, uint32_t) {
+                     const Slices<R, true> slices(plan, 0);
+                     Results results(plan, reducer, portion, slices);
+                     SegmentReader(plan.partition, portion)
+                         .for_batches([&](const int64_t* begins, const int* counts, int size) {
+                           typename R::State states[SegmentReader::kMaxBatch];
+                           fold_each(reducer, slices, states, begins, counts, size);
+                           results.write_all(states, begins, counts, size);
+                         });
+                   });
 }
 
 template <class R>
 void reduce_slices(const ReduceSegmentsPlan& plan, const R& reducer, const Threads& threads) {
-  for_each_portion(plan, bytes_moved(plan), threads, [&plan, reducer](const Portion& portion, uint32_t part) {
-    const Slices<R, false> slices(plan, part);
-    Results results(plan, reducer, portion, slices);
-    alignas(64) typename R::State states[kCpuPartFeatures];
-    SegmentReader(plan.partition, portion).for_batches([&](const int64_t* begins, const int* counts, int size) {
-      for (int i = 0; i < size; ++i) {
-        plan.order.is_given() ? fold_ordered(plan, reducer, slices, states, results.row(), begins[i], counts[i])
-                              : fold(reducer, slices, states, begins[i], counts[i]);
-        results.write(states, begins[i], counts[i]);
-      }
-    });
-  });
+  for_each_portion(
+      plan, bytes_moved(plan), threads, [&plan, reducer](const Portion& portion, uint32_t part) {
+        const Slices<R, false> slices(plan, part);
+        Results results(plan, reducer, portion, slices);
+        alignas(64) typename R::State states[kCpuPartFeatures];
+        SegmentReader(plan.partition, portion)
+            .for_batches([&](const int64_t* begins, const int* counts, int size) {
+              for (int i = 0; i < size; ++i) {
+                plan.order.is_given() ? fold_ordered(plan, reducer, slices, states, results.row(),
+                                                     begins[i], counts[i])
+                                      : fold(reducer, slices, states, begins[i], counts[i]);
+                results.write(states, begins[i], counts[i]);
+              }
+            });
+      });
 }
 
 }  // namespace

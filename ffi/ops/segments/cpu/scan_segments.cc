@@ -70,10 +70,11 @@ class Scanner {
 
 template <class R>
 void scan_slices(const ScanSegmentsPlan& plan, const R& reducer, const Threads& threads) {
-  for_each_portion(plan, 2 * plan.source_bytes, threads, [&](const Portion& portion, uint32_t part) {
-    plan.features == 1 ? Scanner<R, true>(plan, reducer, part).scan_portion(portion)
-                       : Scanner<R, false>(plan, reducer, part).scan_portion(portion);
-  });
+  for_each_portion(
+      plan, 2 * plan.source_bytes, threads, [&](const Portion& portion, uint32_t part) {
+        plan.features == 1 ? Scanner<R, true>(plan, reducer, part).scan_portion(portion)
+                           : Scanner<R, false>(plan, reducer, part).scan_portion(portion);
+      });
 }
 
 }  // namespace

@@ -46,7 +46,8 @@ class Slices {
   }
 
   JB_INLINE void clear(const SlicesPlan& plan, int64_t slot, int64_t count) const {
-    if (features() == stride()) return void(std::fill_n(result_at(plan, slot), count * stride(), T{}));
+    if (features() == stride())
+      return void(std::fill_n(result_at(plan, slot), count * stride(), T{}));
     for (; count > 0; --count) std::fill_n(result_at(plan, slot++), features(), T{});
   }
 

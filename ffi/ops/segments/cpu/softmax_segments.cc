@@ -36,7 +36,8 @@ void normalise_portion(const SoftmaxSegmentsPlan& plan, const Portion& portion, 
 
 template <class R>
 void normalise_slices(const SoftmaxSegmentsPlan& plan, const Threads& threads) {
-  const auto normalise = plan.features == 1 ? normalise_portion<R, true> : normalise_portion<R, false>;
+  const auto normalise =
+      plan.features == 1 ? normalise_portion<R, true> : normalise_portion<R, false>;
   for_each_portion(plan, 2 * plan.source_bytes, threads,
                    [&](const Portion& portion, uint32_t part) { normalise(plan, portion, part); });
 }

@@ -12,8 +12,8 @@ constexpr int kCrossingThreads = 256;
 // Each level of a block takes one boundary, and each lane one feature.
 template <class R>
 __global__ void __launch_bounds__(kCrossingThreads)
-    reduce_crossings(const __grid_constant__ ReduceSegmentsPlan plan, const R reducer, Lanes<kCrossingThreads> lanes,
-                     Divider num_parts, Divider boundaries_per_row) {
+    reduce_crossings(const __grid_constant__ ReduceSegmentsPlan plan, const R reducer,
+                     Lanes<kCrossingThreads> lanes, Divider num_parts, Divider boundaries_per_row) {
   using State = typename R::State;
   // A segment over more pieces than this is combined by the whole block.
   constexpr int kMaxPiecesAlone = 16;

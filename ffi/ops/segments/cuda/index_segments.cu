@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kThreads, 10)
     if (portion.begin == portion.end) return;
     const SlotMap map(partition, portion);
     finish_spans();
-    map.build();
+    map.build_to_list();
     map.rank_fragments();
 
     int* ids = reinterpret_cast<int*>(dynamic_shared() + table_offset);
@@ -71,8 +71,9 @@ __global__ void __launch_bounds__(kThreads, 10)
 void run(const IndexSegmentsPlan& plan, const Stream& stream) {
   tabulate_chunks(plan.partition, stream);
   const int map_bytes = SlotMap::shared_bytes(plan.partition);
-  stream.launch<index_slots, kThreads>(
-      plan.num_blocks, map_bytes + plan.partition.max_fragments() * 2 * sizeof(int), plan, map_bytes);
+  stream.launch<index_slots, kThreads>(plan.num_blocks,
+                                       map_bytes + plan.partition.max_fragments() * 2 * sizeof(int),
+                                       plan, map_bytes);
 }
 
 }  // namespace baracuda::cuda

@@ -1,7 +1,8 @@
 // Applies one segment's normalisers to some of its slots, straight from global memory.
 //
 // The slots are one span, which the threads take in aligned vectors. Their number is a multiple of
-// the features, so all of a thread's vectors have the same features, and it keeps their normalisers.
+// the features, so all of a thread's vectors have the same features, and it keeps their
+// normalisers.
 //
 //   elements   | . 0 1 2 | 0 1 2 0 | 1 2 0 1 | 2 0 1 2 | 0 1 2 . |      three features
 //   thread          0         1         2         0         1
@@ -36,7 +37,8 @@ JB_DEVICE void normalise_span(const SlicesPlan& plan, int64_t row, int first_slo
   const T* first = reinterpret_cast<const T*>(plan.source) + begin;
   const T* second = reinterpret_cast<const T*>(plan.second_source) + begin;
   T* result = reinterpret_cast<T*>(plan.result) + begin;
-  const bool are_aligned = (phase_of(plan.source) | phase_of(plan.second_source) | phase_of(plan.result)) == 0;
+  const bool are_aligned =
+      (phase_of(plan.source) | phase_of(plan.second_source) | phase_of(plan.result)) == 0;
   JB_NO_UNROLL
   while (at < count) {
     if (at < 0 || at + kSize > count || !are_aligned) {
@@ -61,7 +63,8 @@ JB_DEVICE void normalise_span(const SlicesPlan& plan, int64_t row, int first_slo
       const auto b = widened(bit_cast<VectorOf<T>>((TakesPairs<R> ? seconds : firsts)[k]));
       VectorOf<T> results;
       JB_UNROLL
-      for (int i = 0; i < kSize; ++i) results[i] = R::apply(normalisers[i], term_at<R>(a.item, b.item, i));
+      for (int i = 0; i < kSize; ++i)
+        results[i] = R::apply(normalisers[i], term_at<R>(a.item, b.item, i));
       store_global(result + at, results);
     }
   }

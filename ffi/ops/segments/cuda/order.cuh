@@ -31,7 +31,8 @@ inline __device__ __noinline__ int start_ordered_strip(const ReduceSegmentsPlan&
     int64_t slices[kBatch];
     JB_UNROLL
     for (int k = 0; k < kBatch; ++k) {
-      slices[k] = ordered_slice(plan, first_row, first_slot, least(slot + k * step, strip.slots - 1));
+      slices[k] =
+          ordered_slice(plan, first_row, first_slot, least(slot + k * step, strip.slots - 1));
     }
     JB_NO_UNROLL
     for (int k = 0; k < kBatch && slot < strip.slots; ++k, slot += step) {

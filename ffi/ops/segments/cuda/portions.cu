@@ -62,9 +62,11 @@ void tabulate_chunks(const Partition& partition, const Stream& stream) {
   stream.launch<total_chunks, kPortionThreads>(partition.table_rows() * totals, 0, partition,
                                                Divider(totals));
   if (partition.num_chunks > kFewThreads * kFewEach) {
-    stream.launch<scan_chunks<kManyThreads, kManyEach>, kManyThreads>(partition.table_rows(), 0, partition);
+    stream.launch<scan_chunks<kManyThreads, kManyEach>, kManyThreads>(partition.table_rows(), 0,
+                                                                      partition);
   } else if (partition.num_chunks > kPortionThreads) {
-    stream.launch<scan_chunks<kFewThreads, kFewEach>, kFewThreads>(partition.table_rows(), 0, partition);
+    stream.launch<scan_chunks<kFewThreads, kFewEach>, kFewThreads>(partition.table_rows(), 0,
+                                                                   partition);
   }
 }
 

@@ -95,7 +95,8 @@ JB_DEVICE void for_each_portion(const Partition& partition, uint32_t number, Vis
       const bool is_last = ++chunk.number == partition.num_chunks - 1;
       chunk.start = chunk.end;
       chunk.end = is_last ? partition.size
-                          : partition.advance()(chunk.start, total_of_chunk(partition, number, chunk.number));
+                          : partition.advance()(chunk.start,
+                                                total_of_chunk(partition, number, chunk.number));
     }
     visit(partition.walks_rows ? partition.portion(number, step, chunk)
                                : find_portion(partition, number));

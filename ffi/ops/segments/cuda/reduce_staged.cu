@@ -16,10 +16,10 @@ constexpr int kThreads = kPortionThreads;
 
 // Writes one feature of the results of every `step`th slice, from `slice` to `end`.
 template <class R, class Terms>
-JB_DEVICE void write_results(const ReduceSegmentsPlan& plan, const R& reducer, const Portion& portion,
-                             const SlotMap& map, const Terms& terms, int64_t feature,
-                             typename R::Result* result, int64_t stride, int slice, int end,
-                             int step) {
+JB_DEVICE void write_results(const ReduceSegmentsPlan& plan, const R& reducer,
+                             const Portion& portion, const SlotMap& map, const Terms& terms,
+                             int64_t feature, typename R::Result* result, int64_t stride, int slice,
+                             int end, int step) {
   using Result = typename R::Result;
   const auto result_of = [&](int slice, SlotMap::Extent extent, int count) {
     const auto cell = terms.get(most(extent.end - 1, 0), extent.slots());
@@ -64,8 +64,8 @@ JB_DEVICE void write_results(const ReduceSegmentsPlan& plan, const R& reducer, c
 }
 
 template <class R, bool kOneFeature>
-JB_DEVICE void reduce_portion(const ReduceSegmentsPlan& plan, const R& reducer, const Portion& portion,
-                              uint32_t part, int stage_offset) {
+JB_DEVICE void reduce_portion(const ReduceSegmentsPlan& plan, const R& reducer,
+                              const Portion& portion, uint32_t part, int stage_offset) {
   using State = typename R::State;
   using Result = typename R::Result;
   const Crossings crossings(plan, portion, part);
@@ -81,8 +81,9 @@ JB_DEVICE void reduce_portion(const ReduceSegmentsPlan& plan, const R& reducer, 
   map.build();
   crossings.record();
   const int64_t features = kOneFeature ? 1 : plan.features;
-  Result* const results = reinterpret_cast<Result*>(plan.result) + strip.first_feature +
-                          (portion.row * plan.partition.segments + portion.first_segment) * features;
+  Result* const results =
+      reinterpret_cast<Result*>(plan.result) + strip.first_feature +
+      (portion.row * plan.partition.segments + portion.first_segment) * features;
   if (!kOneFeature && plan.num_parts.divisor > 1) {
     // Each slice's part starts in a sector that another block writes too. Writing part of a
     // sector is slow unless the cache has it.
@@ -117,7 +118,8 @@ JB_DEVICE void reduce_portion(const ReduceSegmentsPlan& plan, const R& reducer, 
 
   const int groups = walker.groups;
   int slice = crossings.first_slice();
-  slice += kOneFeature ? (walker.group - warp_skew(results + slice)) & (kThreads - 1) : walker.group;
+  slice +=
+      kOneFeature ? (walker.group - warp_skew(results + slice)) & (kThreads - 1) : walker.group;
   if (walker.group >= groups || !has_feature || slice >= crossings.end_slice()) return;
   write_results(plan, reducer, portion, map, terms, feature, results + slice * features + lane,
                 groups * features, slice, crossings.end_slice(), groups);

@@ -46,7 +46,8 @@ __global__ void __launch_bounds__(kThreads, 6)
   const int64_t feature = (int64_t{part} * plan.lanes + walker.lane) * kSize;
   const int64_t stride = plan.features * sizeof(T);
   const std::byte* source = plan.source + feature * sizeof(T);
-  const std::byte* next = source + (portion.row * plan.partition.size + portion.begin + walker.first) * stride;
+  const std::byte* next =
+      source + (portion.row * plan.partition.size + portion.begin + walker.first) * stride;
   const int fetched_end = feature < plan.features ? walker.end : 0;
   const int own_ring = ring_offset + thread_index() * sizeof(Terms);
   const auto place_in_ring = [&](uint32_t slot) {
@@ -66,7 +67,8 @@ __global__ void __launch_bounds__(kThreads, 6)
     next += stride;
   };
   JB_NO_UNROLL
-  for (int slot = walker.first; slot < walker.first + kRingDepth; ++slot) fetch(slot, place_in_ring(slot));
+  for (int slot = walker.first; slot < walker.first + kRingDepth; ++slot)
+    fetch(slot, place_in_ring(slot));
   __pipeline_wait_prior(kRingDepth);
   __syncthreads();
 
@@ -104,8 +106,8 @@ void launch_wide_slices(const ReduceSegmentsPlan& plan, const Stream& stream) {
   const int items_offset = ring_offset + kRingBytes + slices * sizeof(int64_t);
   visit_reduction(plan.op, plan.dtype, [&]<class R>(const R& reducer) {
     stream.launch<reduce_wide_slices<R>, kThreads>(
-        plan.num_blocks, items_offset + partition.max_fragments() * sizeof(ResultItem), plan, reducer,
-        ring_offset, items_offset);
+        plan.num_blocks, items_offset + partition.max_fragments() * sizeof(ResultItem), plan,
+        reducer, ring_offset, items_offset);
   });
 }
 

@@ -150,7 +150,6 @@ class Relay {
   // The state of the last `pieces` of the segment's first `end`. The groups share their nodes.
   JB_DEVICE State combine_nodes(int end, int pieces) const {
     constexpr int kBatch = 4, kPauseNanoseconds = 40;
-    __shared__ State of_groups[kPortionThreads];
     State state = R::identity();
     if (pieces == 0) return state;
     int nodes = 0;
@@ -162,7 +161,8 @@ class Relay {
     for (int i = walker_.group * each; i < last; i += kBatch) {
       int backs[kBatch];
       JB_UNROLL
-      for (int k = 0; k < kBatch; ++k) backs[k] = i + k < last ? earlier_ + 1 - publisher(end, i + k) : 0;
+      for (int k = 0; k < kBatch; ++k)
+        backs[k] = i + k < last ? earlier_ + 1 - publisher(end, i + k) : 0;
       State batch[kBatch];
       for (;; __nanosleep(kPauseNanoseconds)) {
         bool are_there = true;
@@ -178,14 +178,15 @@ class Relay {
       }
     }
 
-    of_groups[thread_index()] = state;
+    States<R, 1>* of_groups = exchange<States<R, 1>>();
+    __syncthreads();
+    of_groups[thread_index()] = {state};
     __syncthreads();
     state = R::identity();
 #pragma unroll 4
     for (int i = 0, thread = walker_.lane; i < nodes; i += each, thread += walker_.lanes) {
-      state = R::combine(of_groups[thread], state);
+      state = R::combine(of_groups[thread][0], state);
     }
-    __syncthreads();
     return state;
   }
 

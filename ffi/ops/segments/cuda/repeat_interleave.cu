@@ -44,7 +44,7 @@ JB_DEVICE void repeat_narrow_portion(const RepeatInterleavePlan& plan, const Por
       {plan.source, plan.source_bytes}, reinterpret_cast<const Unit*>(first_slice(plan, portion)),
       portion.slices() * units, dynamic_shared() + stage_offset, portion.has_large_chunk());
   finish_spans();
-  map.build();
+  map.build_to_list();
   map.rank_fragments();
 
   Unit* packed = reinterpret_cast<Unit*>(dynamic_shared() + packed_offset);
@@ -115,7 +115,7 @@ __global__ void __launch_bounds__(kThreads)
   if (portion.begin == portion.end) return;
   const SlotMap map(plan.partition, portion);
   finish_spans();
-  map.build();
+  map.build_to_list();
   map.rank_fragments();
 
   const Input input = {plan.source, plan.source_bytes};

@@ -76,7 +76,8 @@ class ResultWriter {
 
     const int end = walker_.group < walker_.groups ? crossings_.end_slice() : 0;
     JB_NO_UNROLL
-    for (int slice = crossings_.first_slice() + walker_.group; slice < end; slice += walker_.groups) {
+    for (int slice = crossings_.first_slice() + walker_.group; slice < end;
+         slice += walker_.groups) {
       if (terms_of(slice) > 0) continue;
       const int64_t row = portion_.row + plan_.partition.by_segments.divide(slice);
       const Result fills[] = {plan_.fill_of<Result>(row, feature_),

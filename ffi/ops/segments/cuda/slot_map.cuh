@@ -1,8 +1,8 @@
 // Works out, from a portion's counts, which segment each of its slots belongs to.
 //
 // The portion's slots fall into *fragments*: one for each segment that has slots here, and one for
-// each gap or row's padding. The map has a bit for each slot, which is set where a fragment starts. A
-// fragment's *rank* is the number of fragments before it. Slots and slices are numbered from the
+// each gap or row's padding. The map has a bit for each slot, which is set where a fragment starts.
+// A fragment's *rank* is the number of fragments before it. Slots and slices are numbered from the
 // portion's start, row after row.
 //
 //   counts   3  0  1  2                  and two slots of padding
@@ -46,7 +46,8 @@ class SlotMap {
     return word_bytes(partition) + entry_bytes(partition) * (1 + partition.starts.is_given());
   }
 
-  // Those of the bits and the ranks, which come first. Only `extent` needs the rest once it is built.
+  // Those of the bits and the ranks, which come first. Only `extent` needs the rest once it is
+  // built.
   JB_INLINE static int word_bytes(const Partition& partition) {
     return whole_vectors(((partition.max_slots() >> 5) + 2) * sizeof(Word));
   }
@@ -66,7 +67,6 @@ class SlotMap {
       const int unclaimed = has_starts() ? -1 : portion.slices();
       fixed().low = {portion.begin > portion.chunk.start ? unclaimed : -1, 0, 0};
       fixed().high = {portion.end < portion.chunk.end ? unclaimed : portion.slices(), 0, 0};
-      fixed().padding_slots[0] = kNone;
     }
   }
 
@@ -79,18 +79,24 @@ class SlotMap {
       mark(begin);
       visit_gap(boundary(begin), boundary(end));
     };
-    if (has_starts()) {
-      portion_.rows > 1 ? mark_placed_fragments<true>(mark_gap) : mark_placed_fragments<false>(mark_gap);
-    } else if (portion_.rows > 1) {
-      mark_fragments<true>(mark_gap);
-    } else {
-      mark_fragments<false>(mark_gap);
-    }
+    if (!has_starts())
+      return build_with_padding([&](int, uint32_t begin, uint32_t end) { mark_gap(begin, end); });
+    portion_.rows > 1 ? mark_placed_fragments<true>(mark_gap)
+                      : mark_placed_fragments<false>(mark_gap);
     __syncthreads();
   }
 
   JB_DEVICE void build() const {
     build([](int, int) {});
+  }
+
+  // The same for a partition without starts, so that `for_each_fragment` and `for_each_padding`
+  // work.
+  JB_DEVICE void build_to_list() const {
+    build_with_padding([&](int row, uint32_t begin, uint32_t end) {
+      padding_slots()[row] = begin < end ? int(begin) : kNone;
+      if (begin < end) mark(begin);
+    });
   }
 
   // Makes `rank_at` work. It ends with a barrier too.
@@ -158,8 +164,7 @@ class SlotMap {
   // An *item* is a slice, or with this flag the row whose padding it is.
   static constexpr uint32_t kPadding = 0x8000;
 
-  // Calls `visit(rank, item)` once for each fragment, in some thread. This and the next are for a
-  // partition without starts.
+  // Calls `visit(rank, item)` once for each fragment, in some thread.
   template <class Visit>
   JB_DEVICE void for_each_fragment(Visit visit) const {
     JB_NO_UNROLL
@@ -173,7 +178,7 @@ class SlotMap {
   JB_DEVICE void for_each_padding(Visit visit) const {
     JB_NO_UNROLL
     for (int row = thread_index(); row < portion_.rows; row += kThreads) {
-      if (const int slot = fixed().padding_slots[row]; slot != kNone) visit(rank_at(slot), row);
+      if (const int slot = padding_slots()[row]; slot != kNone) visit(rank_at(slot), row);
     }
   }
 
@@ -185,12 +190,16 @@ class SlotMap {
 
   struct Fixed {
     Edge low, high;
-    int16_t padding_slots[kMaxPortionRows];
   };
 
   JB_DEVICE static Fixed& fixed() {
     __shared__ Fixed fixed;
     return fixed;
+  }
+
+  JB_DEVICE static int16_t* padding_slots() {
+    __shared__ int16_t slots[kMaxPortionRows];
+    return slots;
   }
 
   JB_DEVICE static Word* words() { return reinterpret_cast<Word*>(dynamic_shared()); }
@@ -212,10 +221,9 @@ class SlotMap {
       return reinterpret_cast<int32_t*>(dynamic_shared() + offset);
     }
     const int64_t total = partition_.first_count(partition_.rows - 1) + partition_.segments;
-    return start_span<kThreads>({format.data, total * format.width},
-                                reinterpret_cast<const int32_t*>(format.data) + first,
-                                portion_.slices(), dynamic_shared() + offset,
-                                portion_.has_large_chunk());
+    return start_span<kThreads>(
+        {format.data, total * format.width}, reinterpret_cast<const int32_t*>(format.data) + first,
+        portion_.slices(), dynamic_shared() + offset, portion_.has_large_chunk());
   }
 
   __device__ __noinline__ static void convert_integers(Integers format, int64_t first, int count,
@@ -256,10 +264,17 @@ class SlotMap {
     return least(begin + most(entries_[slice], 0), limit);
   }
 
+  // `pad(row, begin, end)` has to mark each row's padding, if that has slots.
+  template <class Pad>
+  JB_DEVICE void build_with_padding(Pad pad) const {
+    portion_.rows > 1 ? mark_fragments<true>(pad) : mark_fragments<false>(pad);
+    __syncthreads();
+  }
+
   // Each thread takes consecutive slices, an odd number so that threads use different banks, and
   // replaces their counts with their extents.
-  template <bool kSeveralRows, class MarkGap>
-  JB_DEVICE void mark_fragments(MarkGap mark_gap) const {
+  template <bool kSeveralRows, class Pad>
+  JB_DEVICE void mark_fragments(Pad pad_row) const {
     const uint32_t size = partition_.size, low = portion_.begin, high = portion_.end;
     const int each = ceil_div<uint32_t>(portion_.slices(), kThreads) | 1;
     const int first = thread_index() * each, end = least(first + each, portion_.slices());
@@ -284,10 +299,7 @@ class SlotMap {
     if (thread_index() == 0) begin = portion_.chunk.start;
 
     uint32_t origin = row * size - low;
-    const auto pad = [&](uint32_t from) {
-      fixed().padding_slots[row] = from < high ? int(origin + from) : kNone;
-      mark_gap(origin + from, origin + high);
-    };
+    const auto pad = [&](uint32_t from) { pad_row(row, origin + from, origin + high); };
     if constexpr (!kSeveralRows) {
       if (thread_index() == kThreads - 1) pad(most(stop, low));
       if (begin > high || stop < low) return;
@@ -327,7 +339,7 @@ class SlotMap {
 
     const bool restarts = kSeveralRows && row_end <= end;
     int own = 0;
-    JB_NO_UNROLL
+#pragma unroll 4
     for (int i = restarts ? partition_.by_segments.divide(end) * portion_.segments : first; i < end;
          ++i) {
       own = most(own, starts_[i]);
@@ -336,7 +348,8 @@ class SlotMap {
       if (!kSeveralRows) return most(a, b);
       return b & kRestarts ? b : (a & kRestarts) | most(a & ~kRestarts, b);
     };
-    const int before = scan<kThreads>(own | (restarts ? kRestarts : 0), combine).before & ~kRestarts;
+    const int before =
+        scan<kThreads>(own | (restarts ? kRestarts : 0), combine).before & ~kRestarts;
     if (first >= end) return;
 
     // Where a slice's segment begins, given where the one before does.
@@ -344,7 +357,9 @@ class SlotMap {
       return slice == row_end ? portion_.chunk.end : least(most(earlier, starts_[slice]), size);
     };
     uint32_t origin = row * size - low;
-    const auto inside = [&](int slot) { return origin + (kSeveralRows ? slot : least(most(slot, low), high)); };
+    const auto inside = [&](int slot) {
+      return origin + (kSeveralRows ? slot : least(most(slot, low), high));
+    };
     int begin = begin_of(first, most(before, portion_.chunk.start));
     if (first == row_end - portion_.segments) mark_gap(inside(portion_.chunk.start), inside(begin));
     if constexpr (!kSeveralRows) {

@@ -33,7 +33,9 @@ class Cursor {
     if (!kOneFeature) step_ = __shfl_sync(kAllLanes, step_, 0);
   }
 
-  JB_DEVICE State& operator*() const { return *static_cast<State*>(__cvta_shared_to_generic(address_)); }
+  JB_DEVICE State& operator*() const {
+    return *static_cast<State*>(__cvta_shared_to_generic(address_));
+  }
   JB_DEVICE void advance() { address_ = opaque(address_ + step_); }
   JB_DEVICE bool operator==(const Cursor& other) const { return address_ == other.address_; }
 
@@ -47,7 +49,8 @@ JB_DEVICE void reduce_fragments(const Column<R>& column, const Walker& walker, i
                                 int fragments) {
   using State = typename R::State;
   // The shortcut pays only where a warp's threads mostly take it together.
-  const bool takes_shortcut = walker.lanes >= kWarpSize / 2 || fragments * kWarpSize * kWalkBatch < walker.slots * walker.lanes;
+  const bool takes_shortcut = walker.lanes >= kWarpSize / 2 ||
+                              fragments * kWarpSize * kWalkBatch < walker.slots * walker.lanes;
   const Cursor<State, kOneFeature> first(states_offset, walker, SlotMap::rank_at(walker.first));
   Cursor<State, kOneFeature> cursor = first;
   States<R, 1> open = identities<R, 1>();
@@ -72,7 +75,8 @@ JB_DEVICE void reduce_fragments(const Column<R>& column, const Walker& walker, i
 // Overwrites each term of a stretch with its result, given the fragments' normalisers.
 template <bool kOneFeature, class R>
 JB_DEVICE void apply_normalisers(const Column<R>& column, const Walker& walker, int states_offset) {
-  Cursor<typename R::State, kOneFeature> cursor(states_offset, walker, SlotMap::rank_at(walker.first));
+  Cursor<typename R::State, kOneFeature> cursor(states_offset, walker,
+                                                SlotMap::rank_at(walker.first));
   walk(column, walker.first, walker.end, [&](auto term, const Column<R>&, Step step) {
     const typename R::Result result = R::apply(*cursor, term);
     if (step.closes) cursor.advance();
@@ -112,7 +116,8 @@ __global__ void __launch_bounds__(kThreads, 5)
     if (part == 0 && thread_index() == 0) {
       const int further = plan.partition.by_piece_slots.divide(open.end - 1 - portion.begin);
       if (!is_short(plan, (relay.passes_through() ? relay.earlier() : 0) + 1 + further)) {
-        plan.open_fragments[plan.boundary_after(portion)] = {portion.begin + strip.slots, portion.end, further};
+        plan.open_fragments[plan.boundary_after(portion)] = {portion.begin + strip.slots,
+                                                             portion.end, further};
       }
     }
   }
@@ -141,9 +146,11 @@ __global__ void __launch_bounds__(kThreads, 5)
   holes.clear(column, writer);
   __syncthreads();
   store_strip(plan, strip, staged.offset);
-  if (relay.inherited() > 0 && is_short(plan, relay.earlier() + 1) && walker.group < walker.groups) {
-    normalise_span<R, kOneFeature>(plan, portion.row, SlotMap::low().begin, portion.begin, thread_index(),
-                                   walker.groups * walker.lanes, [&](int feature) { return states[feature]; });
+  if (relay.inherited() > 0 && is_short(plan, relay.earlier() + 1) &&
+      walker.group < walker.groups) {
+    normalise_span<R, kOneFeature>(plan, portion.row, SlotMap::low().begin, portion.begin,
+                                   thread_index(), walker.groups * walker.lanes,
+                                   [&](int feature) { return states[feature]; });
   }
 }
 
@@ -160,10 +167,12 @@ __global__ void __launch_bounds__(kOpenThreads)
   const int64_t thread = int64_t{blocks_each.take_digit(boundary)} * kOpenThreads + thread_index();
   const OpenFragment open = plan.open_fragments[boundary];
   if (open.pieces == 0 || thread >= threads) return;
-  normalise_span<R, false>(plan, boundaries_per_row.divide(boundary), open.begin, open.end, thread, threads,
-                           [&](int64_t feature) {
-    return Node<typename R::State>(plan, int64_t{boundary} + open.pieces - 1, feature).settled();
-  });
+  normalise_span<R, false>(plan, boundaries_per_row.divide(boundary), open.begin, open.end, thread,
+                           threads, [&](int64_t feature) {
+                             return Node<typename R::State>(
+                                        plan, int64_t{boundary} + open.pieces - 1, feature)
+                                 .settled();
+                           });
 }
 
 }  // namespace
@@ -177,7 +186,8 @@ void run(const SoftmaxSegmentsPlan& plan, const Stream& stream) {
   const int holes_offset = most(SlotMap::shared_bytes(partition), states_offset + states_bytes);
   const int stage_offset = holes_offset + Holes::shared_bytes(partition);
   const int shared_bytes = stage_offset + plan.operands * staged_slices_bytes(plan);
-  const int64_t blocks_each = most<int64_t>(plan.num_parts.divisor, ceil_div(plan.features, kOpenThreads));
+  const int64_t blocks_each =
+      most<int64_t>(plan.num_parts.divisor, ceil_div(plan.features, kOpenThreads));
   plan.visit_reducer([&]<class R>(R) {
     visit_flag(plan.features == 1, [&]<bool kOneFeature>(std::bool_constant<kOneFeature>) {
       stream.launch<normalise_slices<R, kOneFeature>, kThreads>(
@@ -185,7 +195,8 @@ void run(const SoftmaxSegmentsPlan& plan, const Stream& stream) {
     });
     if (partition.num_pieces <= plan.max_short_pieces) return;
     stream.launch<normalise_open_fragments<R>, kOpenThreads>(
-        plan.num_boundaries() * blocks_each, 0, plan, Divider(blocks_each), Divider(partition.num_pieces - 1),
+        plan.num_boundaries() * blocks_each, 0, plan, Divider(blocks_each),
+        Divider(partition.num_pieces - 1),
         kOpenThreads * blocks_each / plan.features * plan.features);
   });
 }

@@ -38,13 +38,13 @@ struct Strip {
 };
 
 // Starts copying a strip of `array` to the shared memory at `stage`. Returns where it will begin.
-JB_DEVICE int start_strip(const SlicesPlan& plan, const std::byte* array,
-                                               const Strip& strip, int stage) {
+JB_DEVICE int start_strip(const SlicesPlan& plan, const std::byte* array, const Strip& strip,
+                          int stage) {
   const Input input = {array, plan.source_bytes};
   const std::byte* from = array + strip.offset;
   if (plan.num_parts.divisor == 1) {
     start_span<kPortionThreads, /*kIsLong=*/true>(input, from, strip.slots * plan.stage_pitch,
-                                dynamic_shared() + stage);
+                                                  dynamic_shared() + stage);
   } else {
     start_rows<kPortionThreads>(input, from, strip.slots, strip.lanes * plan.width,
                                 plan.features * plan.width, dynamic_shared() + stage,
@@ -73,7 +73,8 @@ JB_DEVICE void store_strip(const SlicesPlan& plan, const Strip& strip, int begin
   std::byte* to = plan.result + strip.offset;
   const int pitch = plan.stage_pitch;
   if (plan.num_parts.divisor == 1) {
-    return store_span<kPortionThreads, /*kBatch=*/4>(to, dynamic_shared() + begin, strip.slots * pitch);
+    return store_span<kPortionThreads, /*kBatch=*/4>(to, dynamic_shared() + begin,
+                                                     strip.slots * pitch);
   }
   const RowCopier copier(strip.lanes * plan.width, phase_of(to) | begin | pitch);
   const int64_t stride = plan.features * plan.width, step = copier.rows_at_once * stride;
@@ -81,7 +82,8 @@ JB_DEVICE void store_strip(const SlicesPlan& plan, const Strip& strip, int begin
   const int end = begin + strip.slots * pitch, staged_step = copier.rows_at_once * pitch;
   visit_width(copier.unit, [&]<class Unit>(Unit) {
     JB_NO_UNROLL
-    for (int at = begin + copier.first_row * pitch + copier.offset; at < end; at += staged_step, to += step) {
+    for (int at = begin + copier.first_row * pitch + copier.offset; at < end;
+         at += staged_step, to += step) {
       store_global(to, load<Unit>(dynamic_shared() + at));
     }
   });
@@ -107,9 +109,7 @@ struct Column {
 
   JB_DEVICE Column from(int slots) const { return {offset + slots * pitch, second, pitch}; }
 
-  JB_DEVICE void skip_batch() {
-    offset += opaque(kWalkBatch * pitch);
-  }
+  JB_DEVICE void skip_batch() { offset += opaque(kWalkBatch * pitch); }
 
   // For a column of `slots`.
   JB_DEVICE Column reversed(int slots) const { return {from(slots - 1).offset, second, -pitch}; }

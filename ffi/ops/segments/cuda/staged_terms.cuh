@@ -3,16 +3,16 @@
 // reducer.
 //
 // The constructor starts the copy to shared memory. `fold` walks along the thread's slots, and
-// leaves each fragment's cell at its last one: in the place of that term or, if cells are too large, in
-// an array beside the terms. The block then collects the results from there.
+// leaves each fragment's cell at its last one: in the place of that term or, if cells are too
+// large, in an array beside the terms. The block then collects the results from there.
 //
 //   fragments     a  a  b  b  b  c  c
 //   terms         1  2  3  4  5  6  7
 //   after fold    .  3  .  . 12  .  .      `.` may hold anything; c is open
 //
 // The first fragment, the *head*, may have begun in an earlier stretch, and a cell is too small to
-// go on from. So `fold` also returns the head's state. To keep the loop short it only notes the state
-// at the start of the head's last batch, and takes those few terms again.
+// go on from. So `fold` also returns the head's state. To keep the loop short it only notes the
+// state at the start of the head's last batch, and takes those few terms again.
 
 #pragma once
 
@@ -51,8 +51,8 @@ class StridedTerms {
                          const Strip& strip, int stage)
       : reducer_(reducer), origin_(portion.begin), cell_pitch_(plan.lanes * sizeof(Cell)) {
     column_ = plan.order.is_given()
-                  ? Column<R>{start_ordered_strip(plan, portion.row, portion.begin, strip, stage), 0,
-                              plan.stage_pitch}
+                  ? Column<R>{start_ordered_strip(plan, portion.row, portion.begin, strip, stage),
+                              0, plan.stage_pitch}
                   : start_operands<R>(plan, strip, stage);
     uint32_t number = thread_index();
     const int lane = plan.by_lanes.take_digit(number);
@@ -70,7 +70,8 @@ class StridedTerms {
   JB_DEVICE Cell get(int slot, int slots) const {
     if constexpr (kTermsPerCell == 2) {
       const Halves halves = {*column_.at(slot - (slots > 1)), *column_.at(slot)};
-      return slots > 1 ? bit_cast<Cell>(halves) : cell_of(reducer_, R::combine(R::identity(), lifted(slot)));
+      return slots > 1 ? bit_cast<Cell>(halves)
+                       : cell_of(reducer_, R::combine(R::identity(), lifted(slot)));
     } else {
       return *static_cast<const Cell*>(kTermsPerCell == 1 ? column_.at(slot) : beside(slot));
     }
@@ -100,9 +101,13 @@ class StridedTerms {
   }
 
  private:
-  JB_DEVICE State lifted(int slot) const { return reducer_.lift(column_.term(slot), origin_ + slot); }
+  JB_DEVICE State lifted(int slot) const {
+    return reducer_.lift(column_.term(slot), origin_ + slot);
+  }
 
-  JB_DEVICE void* beside(int slot) const { return dynamic_shared() + (cells_ + slot * cell_pitch_); }
+  JB_DEVICE void* beside(int slot) const {
+    return dynamic_shared() + (cells_ + slot * cell_pitch_);
+  }
 
   JB_DEVICE void put(const Column<R>& here, Step step, State state) const {
     const Cell cell = cell_of(reducer_, state);
@@ -145,10 +150,10 @@ class PackedTerms {
     }
     const int lead_bytes = strip.offset & (kVectorBytes - 1);
     lead_ = lead_bytes / sizeof(T);
-    start_vectors<kPortionThreads, /*kAreMany=*/true>({plan.source, plan.source_bytes},
-                                   plan.source + (strip.offset - lead_bytes),
-                                   whole_vectors(lead_bytes + strip.slots * sizeof(T)),
-                                   dynamic_shared() + stage + first_offset<kPortionThreads>());
+    start_vectors<kPortionThreads, /*kAreMany=*/true>(
+        {plan.source, plan.source_bytes}, plan.source + (strip.offset - lead_bytes),
+        whole_vectors(lead_bytes + strip.slots * sizeof(T)),
+        dynamic_shared() + stage + first_offset<kPortionThreads>());
   }
 
   // The terms in the first vector that come before the first slot.
@@ -174,7 +179,8 @@ class PackedTerms {
     // The stretch's first slot starts afresh, which discards what lies before it.
     uint32_t starts = (SlotMap::starts_from(first) | 1) << (first - slot);
     JB_NO_UNROLL
-    for (; slot < whole_end; slot += kBatch * kUnit, starts = SlotMap::starts_from(least(slot, end))) {
+    for (; slot < whole_end;
+         slot += kBatch * kUnit, starts = SlotMap::starts_from(least(slot, end))) {
       JB_UNROLL
       for (int i = 0; i < kBatch * kUnit; i += kUnit) {
         if (slot + i >= whole_end) break;
@@ -183,7 +189,8 @@ class PackedTerms {
         Pack<Cell, kUnit> cells;
         JB_UNROLL
         for (int k = 0; k < kUnit; ++k) {
-          state = follow<R>(state, reducer_.lift(wide[k], origin_ + slot + i + k), starts >> (i + k) & 1);
+          state = follow<R>(state, reducer_.lift(wide[k], origin_ + slot + i + k),
+                            starts >> (i + k) & 1);
           cells[k] = cell_of(reducer_, state);
         }
         using Vectors = Pack<Vector, sizeof(cells) / kVectorBytes>;
@@ -205,7 +212,8 @@ class PackedTerms {
     JB_UNROLL
     for (int k = 0; k < kUnit; ++k) {
       slot = head_vector + k;
-      if (first <= slot && slot <= head_last) head = R::combine(head, reducer_.lift(wide[k], origin_ + slot));
+      if (first <= slot && slot <= head_last)
+        head = R::combine(head, reducer_.lift(wide[k], origin_ + slot));
     }
     return {head, state};
   }

@@ -25,6 +25,13 @@ JB_DEVICE States<R, kSize> combined(States<R, kSize> earlier, const States<R, kS
   return earlier;
 }
 
+// Shared memory with a value for each thread.
+template <class Value>
+JB_DEVICE Value* exchange() {
+  __shared__ alignas(kVectorBytes) Value values[kPortionThreads];
+  return values;
+}
+
 // A thread's place in its group, and the group's stretch of slots.
 struct Walker {
   int lane, group, lanes, groups, slots;
@@ -32,8 +39,11 @@ struct Walker {
 
   // Given a `unit` of slots, a stretch is an odd number of them, so that the stretches start on
   // different banks of shared memory. The first unit starts `lead` slots before the portion.
-  JB_DEVICE Walker(const SlicesPlan& plan, int slots, int unit = 0, int lead = 0, bool one_feature = false)
-      : lanes(one_feature ? 1 : plan.lanes), groups(one_feature ? kPortionThreads : plan.by_groups.divisor), slots(slots) {
+  JB_DEVICE Walker(const SlicesPlan& plan, int slots, int unit = 0, int lead = 0,
+                   bool one_feature = false)
+      : lanes(one_feature ? 1 : plan.lanes),
+        groups(one_feature ? kPortionThreads : plan.by_groups.divisor),
+        slots(slots) {
     uint32_t number = thread_index(), length = lead + slots + groups - 1;
     lane = one_feature ? 0 : plan.by_lanes.take_digit(number);
     group = number;
@@ -63,7 +73,7 @@ struct Walker {
   // and the result is what the group before then has open.
   template <class R, int kSize>
   JB_DEVICE States<R, kSize> carry(States<R, kSize>& open, bool is_whole) const {
-    __shared__ alignas(kVectorBytes) States<R, kSize> states[kPortionThreads];
+    States<R, kSize>* states = exchange<States<R, kSize>>();
     __shared__ bool whole[kPortionThreads];
     JB_NO_UNROLL
     for (int distance = lanes;; distance *= 2) {
@@ -88,8 +98,8 @@ struct Step {
   bool opens, closes;
 };
 
-// Calls `visit(term, here, step)` for each of a column's slots from `slot` to `end`, where `here` is
-// the column from that slot on. If `visit` returns a value, that takes the term's place.
+// Calls `visit(term, here, step)` for each of a column's slots from `slot` to `end`, where `here`
+// is the column from that slot on. If `visit` returns a value, that takes the term's place.
 //
 // `enter(here, slot, is_plain)` comes before each batch of slots. It may take a whole batch that
 // closes nothing, which `is_plain`, and says whether it did.
@@ -101,10 +111,13 @@ JB_DEVICE void walk(Column<R> column, int slot, int end, Visit visit, Enter ente
   using Term = decltype(column.term(0));
   constexpr bool kWrites = !std::is_void_v<std::invoke_result_t<Visit, Term, Column<R>, Step>>;
   uint32_t starts = SlotMap::starts_from(slot) | 1;
-  const auto step = [&](int k) { return Step{slot + k, bool(starts >> k & 1), bool(starts >> k & 2)}; };
+  const auto step = [&](int k) {
+    return Step{slot + k, bool(starts >> k & 1), bool(starts >> k & 2)};
+  };
   column = column.from(slot);
   JB_NO_UNROLL
-  for (; slot + kWalkBatch <= end; starts = SlotMap::starts_from(slot += kWalkBatch), column.skip_batch()) {
+  for (; slot + kWalkBatch <= end;
+       starts = SlotMap::starts_from(slot += kWalkBatch), column.skip_batch()) {
     if (enter(column, slot, starts / 2 % (1 << kWalkBatch) == 0)) continue;
     Term terms[kWalkBatch];
     JB_UNROLL

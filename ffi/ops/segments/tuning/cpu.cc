@@ -12,13 +12,14 @@ namespace {
 // What a task takes at most.
 constexpr int64_t kChunkSegments = 16 * 1024, kPieceBytes = 256 * 1024;
 
-// A task takes whole segments, as many as fill a piece on average, unless the workspace is too small
-// for a table of so many chunks.
+// A task takes whole segments, as many as fill a piece on average, unless the workspace is too
+// small for a table of so many chunks.
 void cut_into_whole_segments(Partition& partition, int64_t slot_bytes, const Workspace& workspace) {
   const int64_t slots = kPieceBytes / slot_bytes, size = most(partition.size, 1);
   const int64_t most_chunks = most<int64_t>(workspace.size() / partition.rows / sizeof(int32_t), 1);
-  partition.cut_counts(most(std::clamp<int64_t>(slots * partition.segments / size, 1, kChunkSegments),
-                            ceil_div<int64_t>(partition.segments, most_chunks)));
+  partition.cut_counts(
+      most(std::clamp<int64_t>(slots * partition.segments / size, 1, kChunkSegments),
+           ceil_div<int64_t>(partition.segments, most_chunks)));
   partition.cut_slots(kMaxInt32, slots / size);
 }
 

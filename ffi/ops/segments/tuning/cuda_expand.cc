@@ -24,8 +24,7 @@ void tune_for_cuda(RepeatInterleavePlan& plan) {
   const bool is_narrow = plan.slice_bytes < kVectorBytes;
   using enum RepeatInterleavePlan::Kernel;
   plan.kernel = is_narrow ? kNarrowSlices : kWideSlices;
-  const int64_t slots =
-      plan.cut_slices(piece_bytes(plan.result_bytes));
+  const int64_t slots = plan.cut_slices(piece_bytes(plan.result_bytes));
   const int64_t segment_bytes =
       sizeof(int32_t) + (is_narrow ? 2 * plan.slice_bytes : sizeof(uint16_t));
   cut(plan.partition, kMinChunkSegments,
@@ -37,7 +36,7 @@ void tune_for_cuda(IndexSegmentsPlan& plan) {
   constexpr int64_t kSlotBytes = 2 * sizeof(int32_t), kSegmentBytes = 3 * sizeof(int32_t);
   Partition& partition = plan.partition;
   cut(partition, kMinChunkSegments, kChunkBytes / kSegmentBytes,
-      KNOB("INDEX", piece_bytes(partition.rows * partition.size * kSlotBytes)) / kSlotBytes);
+      piece_bytes(partition.rows * partition.size * kSlotBytes) / kSlotBytes);
   consider_walking_rows(partition, kSlotBytes);
 }
 

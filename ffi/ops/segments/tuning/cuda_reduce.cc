@@ -16,6 +16,7 @@ constexpr int64_t kMinWideSliceBytes = 128;
 constexpr int64_t staged_bytes(int width) { return width > 2 ? 34 * 1024 : 252 * kPortionThreads; }
 // One feature is dealt out in an odd number of vectors for each thread, and may start within one.
 constexpr int64_t packed_vectors(int width) { return width > 2 ? 17 : 13; }
+constexpr int64_t kFewFeatures = 4, kFewCounts = 600;
 // What a block reduces from global memory, and where it also writes more than an eighth of that.
 constexpr int64_t kWideBytes = 96 * 1024, kWideBytesIfWritesMany = 64 * 1024;
 constexpr int64_t kMaxWideLanes = 16;
@@ -41,11 +42,13 @@ int lanes_for(int64_t columns, int64_t max_lanes) {
 
 void cut_wide_slices(ReduceSegmentsPlan& plan, const Room& room, bool writes_much) {
   const int vector_size = wide_vector_size(plan.width), vector_bytes = vector_size * plan.width;
-  int lanes = lanes_for(plan.features / vector_size, KNOB("WLANES", kMaxWideLanes));
+  int lanes = lanes_for(plan.features / vector_size, kMaxWideLanes);
   if (writes_much) lanes = round_up(lanes, kSectorBytes / vector_bytes);
   plan.kernel = ReduceSegmentsPlan::Kernel::kWideSlices;
   set_lanes(plan, lanes, vector_size);
-  room.cut(plan, plan.by_groups.divisor * KNOB("WIDE", plan.partition.size < int64_t{8} * plan.partition.segments ? kWideBytesIfWritesMany : kWideBytes) / (kPortionThreads * vector_bytes),
+  const bool writes_many = plan.partition.size < int64_t{8} * plan.partition.segments;
+  const int64_t bytes = writes_many ? kWideBytesIfWritesMany : kWideBytes;
+  room.cut(plan, plan.by_groups.divisor * bytes / (kPortionThreads * vector_bytes),
            plan.order.is_given() ? kMaxOrderedSlots : kMaxPieceSlots);
 }
 
@@ -53,16 +56,26 @@ void cut_staged_slices(ReduceSegmentsPlan& plan, const Room& room) {
   plan.kernel = ReduceSegmentsPlan::Kernel::kStagedSlices;
   const int64_t cell_bytes = plan.bytes_beside_term();
   const int64_t max_lanes = room.max_staged_lanes(plan.width + cell_bytes);
-  set_staged_lanes(plan, plan.features <= max_lanes ? plan.features : lanes_for(plan.features, max_lanes));
+  set_staged_lanes(
+      plan, plan.features <= max_lanes ? plan.features : lanes_for(plan.features, max_lanes));
   const int64_t slot_bytes = plan.stage_pitch + plan.lanes * cell_bytes;
+  const auto cut_to = [&](int64_t eighths) {
+    int64_t slots = staged_bytes(plan.width) * eighths / 8 / slot_bytes;
+    if (plan.features == 1) {
+      const int64_t vectors =
+          packed_vectors(plan.width) * eighths / 8 * plan.width / slot_bytes | 1;
+      slots = (vectors * kPortionThreads - 1) * kVectorBytes / plan.width;
+    }
+    room.cut(plan, slots, kMaxStagedBytes / slot_bytes);
+  };
   // Cells beside the terms would leave a block few of those. Starts need room of their own.
-  const int64_t eighths = cell_bytes > 0 ? 12 : plan.partition.starts.is_given() ? KNOB("PLACED", 7) : 8;
-  int64_t slots = KNOB("STAGED", staged_bytes(plan.width)) * eighths / 8 / slot_bytes;
-  if (plan.features == 1) {
-    const int64_t vectors = KNOB("PACKED", packed_vectors(plan.width)) * eighths / 8 * plan.width / slot_bytes | 1;
-    slots = (vectors * kPortionThreads - 1) * kVectorBytes / plan.width;
+  const Partition& partition = plan.partition;
+  cut_to(cell_bytes > 0 ? 12 : partition.starts.is_given() ? 7 : 8);
+  // Where the counts take little room, a smaller piece makes way for a sixth block.
+  if (cell_bytes == 0 && plan.width > 2 && plan.features <= kFewFeatures &&
+      partition.num_chunks > 1 && partition.chunk_segments <= kFewCounts) {
+    cut_to(7);
   }
-  room.cut(plan, slots, kMaxStagedBytes / slot_bytes);
   consider_walking_rows(plan.partition, plan.features * plan.width);
 }
 
@@ -77,7 +90,7 @@ void tune_for_cuda(ReduceSegmentsPlan& plan, Workspace& workspace) {
   // and the staged kernel has fewer such blocks.
   const int64_t slice_bytes = plan.features * plan.width;
   const bool writes_much = partition.size < int64_t{3} * partition.segments;
-  const bool is_wide = slice_bytes >= KNOB("MINWIDE", kMinWideSliceBytes) &&
+  const bool is_wide = slice_bytes >= kMinWideSliceBytes &&
                        (!writes_much || slice_bytes % kSectorBytes == 0) &&
                        plan.features % wide_vector_size(plan.width) == 0 &&
                        common_alignment(plan.source, plan.result) == kVectorBytes;

@@ -8,10 +8,12 @@
 namespace baracuda {
 namespace {
 
-// A piece's terms in shared memory, and the states that a softmax keeps beside them.
-constexpr int64_t kScanBytes = 32 * 1024, kSoftmaxBytes = 40 * 1024;
-// Short segments need more states, and leave room for them with fewer terms.
-constexpr int64_t kFewStatesBytes = 6 * 1024, kManyStatesBytes = 20 * 1024;
+// A scan's terms and map in shared memory.
+constexpr int64_t kScanBytes = 36 * 1024;
+// All the dynamic shared memory of a softmax, and the least and most of it for the fragments'
+// states.
+constexpr int64_t kSoftmaxBytes = 43 * 1024 + 256, kFewStatesBytes = 3 * 1024,
+                  kMaxStatesBytes = 26 * 1024;
 // The widest slices that are taken whole, and the parts of wider ones. A softmax has narrower
 // parts: its pieces are then longer, and it reads fewer segments twice.
 constexpr int64_t kScanWholeBytes = 512, kScanPartBytes = 256;
@@ -23,7 +25,8 @@ constexpr int kMaxShortPieces = 4;
 int64_t node_bytes(const RelayPlan& plan) { return 2 * plan.features * plan.state_bytes; }
 
 // Parts are whole sectors, so that no two blocks write to one where the slices are aligned.
-int64_t lanes_for(const RelayPlan& plan, const Room& room, int64_t whole_bytes, int64_t part_bytes) {
+int64_t lanes_for(const RelayPlan& plan, const Room& room, int64_t whole_bytes,
+                  int64_t part_bytes) {
   const int64_t max_lanes = room.max_staged_lanes(plan.width);
   if (plan.features <= least(whole_bytes / plan.width, max_lanes)) return plan.features;
   const int64_t sector = least<int64_t>(cuda::kSectorBytes / plan.width, max_lanes);
@@ -32,12 +35,16 @@ int64_t lanes_for(const RelayPlan& plan, const Room& room, int64_t whole_bytes, 
   return ceil_div(sectors, ceil_div(sectors, widest)) * sector;
 }
 
-// The slots of a piece of about `bytes`. A group walks an odd number of banks' worth of them, in
-// batches of eight and then one by one.
+// The slots of a piece within `bytes`, which also hold three bits of the map for each. A group
+// walks an odd number of banks' worth of them, in batches of eight and then one by one.
 int64_t slots_in(const RelayPlan& plan, int64_t bytes) {
-  const int64_t slots = bytes / plan.operands / plan.stage_pitch, groups = plan.by_groups.divisor;
-  const int64_t unit = most(cuda::kBankBytes / plan.width, 1);
-  return slots < 16 * groups ? slots : groups * (slots / groups / 8 * 8 + unit);
+  const int64_t slots = 8 * bytes / (8 * plan.operands * plan.stage_pitch + 3);
+  const int64_t groups = plan.by_groups.divisor, unit = most(cuda::kBankBytes / plan.width, 1);
+  return slots < 16 * groups ? slots : groups * ((slots / groups - unit) / 8 * 8 + unit);
+}
+
+int64_t max_slots(const RelayPlan& plan) {
+  return kMaxStagedBytes / plan.operands / plan.stage_pitch;
 }
 
 // Takes the workspace, with `record_bytes` more to clear for each boundary. Returns those.
@@ -56,25 +63,29 @@ std::byte* take_workspace(RelayPlan& plan, Workspace& workspace, int64_t record_
 
 void tune_for_cuda(ScanSegmentsPlan& plan, Workspace& workspace) {
   const Room room(plan, workspace, node_bytes(plan));
-  const int64_t lanes = lanes_for(plan, room, KNOB("WHOLE", kScanWholeBytes), KNOB("PART", kScanPartBytes));
-  set_staged_lanes(plan, lanes);
-  const int64_t slots = slots_in(plan, KNOB("STAGED", kScanBytes));
-  room.cut(plan, slots, kMaxStagedBytes / plan.operands / plan.stage_pitch);
+  set_staged_lanes(plan, lanes_for(plan, room, kScanWholeBytes, kScanPartBytes));
+  room.cut(plan, slots_in(plan, kScanBytes), max_slots(plan));
   take_workspace(plan, workspace, 0);
 }
 
 void tune_for_cuda(SoftmaxSegmentsPlan& plan, Workspace& workspace) {
-  const Room room(plan, workspace, node_bytes(plan) + sizeof(OpenFragment));
-  const int64_t lanes = lanes_for(plan, room, KNOB("WHOLE", kSoftmaxWholeBytes), KNOB("PART", kSoftmaxPartBytes));
-  set_staged_lanes(plan, lanes);
   const Partition& partition = plan.partition;
-  const int64_t few = KNOB("CELLS", kFewStatesBytes), budget = KNOB("STAGED", kSoftmaxBytes) + few;
-  // The states that a piece has on average, for each byte of its terms.
-  const double ratio = double(partition.segments) * partition.fragments_per_segment() * plan.state_bytes /
-                       (double(partition.size) * plan.width * plan.operands);
-  const auto states_bytes = std::clamp(int64_t(budget * ratio / (1 + ratio)), few, KNOB("MANY", kManyStatesBytes));
-  room.cut(plan, slots_in(plan, budget - states_bytes), kMaxStagedBytes / plan.operands / plan.stage_pitch, states_bytes);
-  plan.max_short_pieces = plan.num_parts.divisor == 1 ? KNOB("SHORT", kMaxShortPieces) : 1;
+  const Room room(plan, workspace, node_bytes(plan) + sizeof(OpenFragment), /*keeps_states=*/true);
+  set_staged_lanes(plan, lanes_for(plan, room, kSoftmaxWholeBytes, kSoftmaxPartBytes));
+
+  // The states and the terms share the memory as they would for segments of the mean length.
+  const int64_t segment_bytes = plan.lanes * plan.state_bytes * partition.fragments_per_segment();
+  const double states = double(partition.segments) * segment_bytes;
+  const double terms = double(partition.size) * plan.stage_pitch * plan.operands;
+  const int64_t states_bytes =
+      std::max({int64_t(kSoftmaxBytes * states / (states + terms)), kFewStatesBytes,
+                least<int64_t>(kFewestKeptSegments, partition.segments) * segment_bytes});
+  const int64_t max_segments =
+      most(least(states_bytes, kMaxStatesBytes) / segment_bytes, kFewestKeptSegments);
+  room.cut(plan, slots_in(plan, kSoftmaxBytes - least(states_bytes, kMaxStatesBytes)),
+           max_slots(plan), max_segments);
+
+  plan.max_short_pieces = plan.num_parts.divisor == 1 ? kMaxShortPieces : 1;
   plan.open_fragments =
       reinterpret_cast<OpenFragment*>(take_workspace(plan, workspace, sizeof(OpenFragment)));
 }
