@@ -13,7 +13,7 @@ import numpy as np
 
 import jax_baracuda as jb
 
-HEADS, FEATURES, STEPS, LEARNING_RATE = 4, 4, 100, 0.2
+HEADS, FEATURES, STEPS, LEARNING_RATE = 4, 4, 100, 1.0
 
 
 class Graph(NamedTuple):

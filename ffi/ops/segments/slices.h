@@ -4,7 +4,7 @@
 #pragma once
 
 #include "ops/segments/partition.h"
-#include "ops/segments/reducers.h"
+#include "ops/segments/reductions.h"
 
 namespace baracuda {
 

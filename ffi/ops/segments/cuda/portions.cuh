@@ -22,7 +22,7 @@ JB_DEVICE uint32_t total_of_chunk(const Partition& partition, int64_t row, int c
   constexpr int kBatch = 16;
   const Advance advance = partition.advance();
   const Integers& format = advance.by_starts ? partition.starts : partition.counts;
-  uint32_t reach = 0;
+  uint32_t sum = 0, largest = 0;
   visit_width<8>(format.width, [&]<class Integer>(Integer) {
     const Integer* next = reinterpret_cast<const Integer*>(format.data) +
                           partition.first_count(row) + chunk * partition.chunk_segments +
@@ -35,11 +35,17 @@ JB_DEVICE uint32_t total_of_chunk(const Partition& partition, int64_t row, int c
       for (int k = 0; k < kBatch; ++k)
         batch[k] = k * kPortionThreads < left ? next[k * kPortionThreads] : 0;
       JB_UNROLL
-      for (const Integer each : batch) reach = advance(reach, format.clamp(each, advance.size));
+      for (int k = 0; k < kBatch; ++k) {
+        // Most chunks end within half a batch.
+        if (k == kBatch / 2 && left <= k * kPortionThreads) break;
+        const uint32_t each = format.clamp(batch[k], advance.size);
+        sum = least(sum + each, advance.size);
+        largest = most(largest, each);
+      }
       next += kBatch * kPortionThreads;
     }
   });
-  return scan<kPortionThreads>(reach, advance).total;
+  return scan<kPortionThreads>(advance.by_starts ? largest : sum, advance).total;
 }
 
 // The last chunk whose first step is not after `step`, probing with the whole block.

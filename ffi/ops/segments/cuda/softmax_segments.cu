@@ -48,8 +48,8 @@ template <bool kOneFeature, class R>
 JB_DEVICE void reduce_fragments(const Column<R>& column, const Walker& walker, int states_offset,
                                 int fragments) {
   using State = typename R::State;
-  // The shortcut pays only where a warp's threads mostly take it together.
-  const bool takes_shortcut = walker.lanes >= kWarpSize / 2 ||
+  // With few lanes, the shortcut pays only if hardly any batch closes a fragment.
+  const bool takes_shortcut = walker.lanes >= kLanesThatWalkTogether ||
                               fragments * kWarpSize * kWalkBatch < walker.slots * walker.lanes;
   const Cursor<State, kOneFeature> first(states_offset, walker, SlotMap::rank_at(walker.first));
   Cursor<State, kOneFeature> cursor = first;
@@ -61,8 +61,8 @@ JB_DEVICE void reduce_fragments(const Column<R>& column, const Walker& walker, i
     cursor.advance();
     open[0] = R::identity();
   };
-  walk(column, walker.first, walker.end, take, [&](const Column<R>& here, int, bool is_plain) {
-    if (!takes_shortcut || !is_plain) return false;
+  walk(column, walker.first, walker.end, take, [&](const Column<R>& here, Step batch) {
+    if (!takes_shortcut || batch.closes) return false;
     open[0] = here.combine_batch(R{}, open[0], 0);
     return true;
   });
@@ -167,12 +167,11 @@ __global__ void __launch_bounds__(kOpenThreads)
   const int64_t thread = int64_t{blocks_each.take_digit(boundary)} * kOpenThreads + thread_index();
   const OpenFragment open = plan.open_fragments[boundary];
   if (open.pieces == 0 || thread >= threads) return;
+  const auto normaliser_of = [&](int64_t feature) {
+    return Node<typename R::State>(plan, int64_t{boundary} + open.pieces - 1, feature).settled();
+  };
   normalise_span<R, false>(plan, boundaries_per_row.divide(boundary), open.begin, open.end, thread,
-                           threads, [&](int64_t feature) {
-                             return Node<typename R::State>(
-                                        plan, int64_t{boundary} + open.pieces - 1, feature)
-                                 .settled();
-                           });
+                           threads, normaliser_of);
 }
 
 }  // namespace

@@ -49,7 +49,10 @@ class StridedTerms {
 
   JB_DEVICE StridedTerms(const ReduceSegmentsPlan& plan, const R& reducer, const Portion& portion,
                          const Strip& strip, int stage)
-      : reducer_(reducer), origin_(portion.begin), cell_pitch_(plan.lanes * sizeof(Cell)) {
+      : reducer_(reducer),
+        origin_(portion.begin),
+        cell_pitch_(plan.lanes * sizeof(Cell)),
+        takes_shortcut_(!GivesPlace<R> && plan.lanes >= kLanesThatWalkTogether) {
     column_ = plan.order.is_given()
                   ? Column<R>{start_ordered_strip(plan, portion.row, portion.begin, strip, stage),
                               0, plan.stage_pitch}
@@ -88,9 +91,12 @@ class StridedTerms {
       state = follow<R>(state, reducer_.lift(term, origin_ + step.slot), step.opens);
       if (step.closes) put(here, step, state);
     };
-    walk(column_, first, end, take, [&](const Column<R>&, int slot, bool) {
-      if (slot <= head_last) head = state, noted_slot = slot;
-      return false;
+    walk(column_, first, end, take, [&](const Column<R>& here, Step batch) {
+      if (batch.slot <= head_last) head = state, noted_slot = batch.slot;
+      if (batch.closes || !takes_shortcut_) return false;
+      state =
+          here.combine_batch(reducer_, batch.opens ? R::identity() : state, origin_ + batch.slot);
+      return true;
     });
 
     if (kTermsPerCell == 2) *column_.at(before_last) = last_terms[0];
@@ -123,6 +129,7 @@ class StridedTerms {
   const R& reducer_;
   Column<R> column_;
   int origin_, cells_, cell_pitch_;
+  bool takes_shortcut_;
 };
 
 // The only feature. Its terms move in whole vectors, which halves the instructions for each. So

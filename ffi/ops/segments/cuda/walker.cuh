@@ -91,6 +91,10 @@ struct Walker {
   }
 };
 
+// With so many lanes, the threads of a warp mostly take a shortcut for a batch together, or none
+// does.
+inline constexpr int kLanesThatWalkTogether = kWarpSize / 2;
+
 // A slot on a walk.
 struct Step {
   int slot;
@@ -101,8 +105,8 @@ struct Step {
 // Calls `visit(term, here, step)` for each of a column's slots from `slot` to `end`, where `here`
 // is the column from that slot on. If `visit` returns a value, that takes the term's place.
 //
-// `enter(here, slot, is_plain)` comes before each batch of slots. It may take a whole batch that
-// closes nothing, which `is_plain`, and says whether it did.
+// `enter(here, step)` comes before each batch of slots, with a step that stands for all of them. If
+// that closes nothing it may take the whole batch, and says whether it did.
 //
 // No term of a batch has a condition of its own: with a second set of flags beside the map's, a
 // thread runs out of predicate registers.
@@ -118,7 +122,7 @@ JB_DEVICE void walk(Column<R> column, int slot, int end, Visit visit, Enter ente
   JB_NO_UNROLL
   for (; slot + kWalkBatch <= end;
        starts = SlotMap::starts_from(slot += kWalkBatch), column.skip_batch()) {
-    if (enter(column, slot, starts / 2 % (1 << kWalkBatch) == 0)) continue;
+    if (enter(column, Step{slot, step(0).opens, starts / 2 % (1 << kWalkBatch) != 0})) continue;
     Term terms[kWalkBatch];
     JB_UNROLL
     for (int k = 0; k < kWalkBatch; ++k) terms[k] = column.term(k);
@@ -134,7 +138,7 @@ JB_DEVICE void walk(Column<R> column, int slot, int end, Visit visit, Enter ente
       for (int k = 0; k < kWalkBatch; ++k) visit(terms[k], column.from(k), step(k));
     }
   }
-  enter(column, slot, false);
+  enter(column, Step{slot, step(0).opens, /*closes=*/true});
   JB_NO_UNROLL
   for (; slot < end; ++slot, starts >>= 1, column = column.from(1)) {
     if constexpr (kWrites) {
@@ -147,7 +151,7 @@ JB_DEVICE void walk(Column<R> column, int slot, int end, Visit visit, Enter ente
 
 template <class R, class Visit>
 JB_DEVICE void walk(const Column<R>& column, int slot, int end, Visit visit) {
-  walk(column, slot, end, visit, [](const Column<R>&, int, bool) { return false; });
+  walk(column, slot, end, visit, [](const Column<R>&, Step) { return false; });
 }
 
 }  // namespace baracuda::cuda
