@@ -43,8 +43,20 @@ def reduce(op: str, is_sorted: bool, x: Array, counts: Array, ids: Array) -> Arr
 
 
 def softmax(is_sorted: bool, x: Array, counts: Array, ids: Array) -> Array:
-    _, powers, total = _exponentials(is_sorted, _wide(x), ids, counts)
-    return (powers / total[ids]).astype(x.dtype)
+    """Its gradient is written out: on a GPU, the automatic one takes minutes on a long segment."""
+
+    def forward(x: Array, ids: Array) -> tuple[Array, tuple[Array, Array]]:
+        _, powers, total = _exponentials(is_sorted, x, ids, counts)
+        y = powers / total[ids]
+        return y, (y, ids)
+
+    def backward(kept: tuple[Array, Array], g: Array) -> tuple[Array, None]:
+        y, ids = kept
+        return y * (g - _scatter("sum", is_sorted, y * g, ids, counts)[ids]), None
+
+    solve = jax.custom_vjp(lambda x, ids: forward(x, ids)[0])
+    solve.defvjp(forward, backward)
+    return solve(_wide(x), ids).astype(x.dtype)
 
 
 def scan_with_flags(op: str, x: Array, _counts: Array, ids: Array) -> Array:

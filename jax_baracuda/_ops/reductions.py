@@ -77,8 +77,21 @@ def _arithmetic(op: str, x: Array, terms: "_Terms", lengths: Array) -> Array:
         return total
     divisor = jnp.maximum(lengths, 1).astype(total.real.dtype)
     if dtypes.is_complex(total.dtype):
-        return lax.complex(total.real / divisor, total.imag / divisor)
-    return total / divisor
+        return lax.complex(_divide(total.real, divisor), _divide(total.imag, divisor))
+    return _divide(total, divisor)
+
+
+def _divide(total: Array, divisor: Array) -> Array:
+    """XLA's float32 quotient on CUDA can be two ulps off, so its remainder corrects it there."""
+    quotient = total / divisor
+    if total.dtype != np.float32:
+        return quotient
+
+    def corrected() -> Array:
+        step = (total - quotient * divisor) / divisor
+        return jnp.where(jnp.isfinite(step) & (step != 0), quotient + step, quotient)
+
+    return lax.platform_dependent(default=lambda: quotient, cuda=corrected)
 
 
 class _Terms:

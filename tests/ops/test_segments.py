@@ -231,7 +231,8 @@ def test_mean_of_integers_does_not_wrap_and_is_a_true_division(implementation):
         # The sum overflows float16, and the mean does not.
         cases.add(np.array([6e4], np.float16), mean, np.full(300, 6e4, np.float16), counts)
     counts = np.arange(1, 60)
-    thirds = mean(np.full(counts.sum(), 3, np.float32), counts)
+    threes = np.full(counts.sum(), 3, np.float32)
+    thirds = jb.segment_reduce(threes, "mean", counts=counts, implementation=implementation)
     assert_same(thirds, np.full(59, 3, np.float32))
 
 
