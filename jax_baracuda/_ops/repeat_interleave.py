@@ -31,7 +31,7 @@ from jax_baracuda._ops.cast import cast
 from jax_baracuda._ops.fill import fill_cotangent, fill_operand
 from jax_baracuda._ops.layout import Layout
 from jax_baracuda._ops.repeat import Repeat
-from jax_baracuda._ops.segments import OnSegments
+from jax_baracuda._ops.segments import OnSegments, shared_states_bytes
 from jax_baracuda._primitive import sharding
 from jax_baracuda._primitive.operation import Linear
 from jax_baracuda._primitive.rules import with_primitive
@@ -235,5 +235,4 @@ class RepeatInterleaveGrad(OnSegments, Linear):
         return None if dtype in dtypes.SUMMANDS else dtype
 
     def workspace_bytes(self, *rows: ShapedArray) -> int:
-        # And partial sums, under 2% of the operand, of the segments that several blocks share.
-        return _table_bytes(rows[1]) + 16 * (rows[0].size * rows[0].dtype.itemsize // 832)
+        return _table_bytes(rows[1]) + shared_states_bytes(rows[0].size * rows[0].dtype.itemsize)

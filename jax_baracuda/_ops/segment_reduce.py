@@ -25,7 +25,13 @@ from jax_baracuda._ops.layout import places_in
 from jax_baracuda._ops.reductions import OPS, empty_result, reduce_row, result_dtype
 from jax_baracuda._ops.segment_scan import SegmentScan
 from jax_baracuda._ops.segment_softmax import SegmentSoftmax
-from jax_baracuda._ops.segments import Cuts, OnCutRows, on_common_batch, same_rank
+from jax_baracuda._ops.segments import (
+    Cuts,
+    OnCutRows,
+    on_common_batch,
+    same_rank,
+    shared_states_bytes,
+)
 from jax_baracuda._ops.spread import lengths_of, preceding, regroup, spread
 from jax_baracuda._primitive.operation import zero_tangent
 from jax_baracuda._primitive.rules import with_primitive
@@ -115,7 +121,7 @@ def _segment_reduce(
     check_terms(_NAME, x.dtype, op)
     dtype, length = result_dtype(op, x.dtype), x.shape[axis]
     fill = fill_operand(fills[0], dtype) if fills else empty_result(op, dtype, length)
-    if op == "logsumexp" and x.dtype != dtype:
+    if op == "logsumexp":
         x = converted(x, dtype)
     plain = SegmentReduce(implementation, x.ndim - 1 - axis, starts is not None, op)
 
@@ -289,8 +295,7 @@ class SegmentReduce(OnCutRows):
         return super().attributes() | options | {"op": np.int64(OPS.index(self.op))}
 
     def workspace_bytes(self, *rows: ShapedArray) -> int:
-        # A word for each count, and under 2% of the terms for the states of the segments that
-        # several blocks share.
+        # A word for each count, and states by the size of the terms.
         x, _, order, _, _ = self.named(rows)
         terms = x.size if order is None else order.size * math.prod(x.shape[1:])
-        return 4 * rows[1].size + 16 * (terms * x.dtype.itemsize // 832)
+        return 4 * rows[1].size + shared_states_bytes(terms * x.dtype.itemsize)

@@ -70,16 +70,20 @@ class OnCutRows(OnSegments):
         return super().attributes() | {"starts": self.has_starts}
 
     def workspace_bytes(self, *rows: ShapedArray) -> int:
-        # A word for each count, and under 2% of the terms and the result for the states of the
-        # segments that several blocks share.
+        # A word for each count, and states by the size of the terms and the result.
         moved = (self.terms + 1) * rows[0].size * rows[0].dtype.itemsize
-        return 4 * rows[self.terms].size + 16 * (moved // 832)
+        return 4 * rows[self.terms].size + shared_states_bytes(moved)
 
     def sibling(self, kind: Callable[..., "OnCutRows"], *fields: Any) -> "OnCutRows":
         """Another operation on the same segments, for a derivative."""
         return kind(
             self.implementation, self.features, self.has_starts, *fields, caller=self.function
         )
+
+
+def shared_states_bytes(row_bytes: int) -> int:
+    """Under 2% of a row, for the states of the segments that several blocks share."""
+    return 16 * (row_bytes // 832)
 
 
 def same_rank(*integers: Array) -> list[Array]:
