@@ -10,7 +10,8 @@ import jax_baracuda as jb
 
 PAGE = Path(__file__).with_name("api.md")
 _ORDER = """flip repeat tile cast unique_consecutive unique repeat_interleave Runs
-segment_reduce segment_softmax segment_scan segment_index explain Plan"""
+segment_reduce segment_softmax segment_scan segment_index
+compress true_indices group_by Groups segment_sum explain Plan"""
 _INTRODUCTION = """\
 <!-- docs/build_api.py writes this page from the docstrings. -->
 

@@ -17,12 +17,16 @@ def check_integers(function: str, name: str, value: Any) -> Any:
         value = _from_sequence(function, name, value)
     value = check_array(function, name, value)
     value = value if isinstance(value, Array) else np.asarray(value)
+    check_integer_dtype(function, name, value)
+    return value
+
+
+def check_integer_dtype(function: str, name: str, value: Any) -> None:
     if value.dtype not in dtypes.INTEGERS and not jnp.issubdtype(value.dtype, jnp.integer):
         raise TypeError(
             f"{function}: `{name}` must hold integers, got {value.dtype}. Convert it with "
             "astype(jnp.int32)."
         )
-    return value
 
 
 def _from_sequence(function: str, name: str, value: Any) -> Any:

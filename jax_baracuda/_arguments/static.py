@@ -78,12 +78,23 @@ def check_size(function: str, size: Any) -> int | None:
     return size
 
 
-def check_row_length(function: str, x: Array, axis: int) -> None:
+def check_row_length(function: str, x: Array, axis: int, name: str = "x") -> None:
     if isinstance(x.shape[axis], int) and x.shape[axis] > MAX_LENGTH:
         raise ValueError(
-            f"{function}: `x` has {x.shape[axis]} elements along the axis worked on, and int32 "
-            "positions reach 2**31 - 1. Reshape it into shorter rows."
+            f"{function}: `{name}` has {x.shape[axis]} elements along the axis worked on, and "
+            "int32 positions reach 2**31 - 1. Reshape it into shorter rows."
         )
+
+
+def check_axis(function: str, name: str, x: Array, axis: int) -> int:
+    """Checks that `x` has `axis`, and that int32 can index it. Returns it from the front."""
+    if x.ndim == 0:
+        raise ValueError(
+            f"{function}: `{name}` is a scalar, and needs an axis to work on. Use {name}[None]."
+        )
+    axis = x.ndim + axis_from_end(function, axis, x.ndim)
+    check_row_length(function, x, axis, name)
+    return axis
 
 
 def axis_from_end(function: str, axis: int, ndim: int) -> int:

@@ -95,10 +95,19 @@ def move_bits(move: Callable[..., Array], *arrays: Array) -> Array:
     return move(*arrays)
 
 
+def to_prng_key_data(x: Array) -> Array:
+    """The data of PRNG keys, with their hidden axes. Any other array is its own data."""
+    return jax.random.key_data(x) if is_prng_key(x.dtype) else x
+
+
+def from_prng_key_data(data: Array, like: Array) -> Array:
+    """Undoes `to_prng_key_data` of an array with the dtype of `like`."""
+    if not is_prng_key(like.dtype):
+        return data
+    return jax.random.wrap_key_data(data, impl=jax.random.key_impl(like))
+
+
 def through_prng_key_data(operation: Callable[[Array, int], Array], x: Array) -> Array:
     """Returns `operation(x, 0)`; for PRNG keys, applies it to their data and its hidden axes."""
-    if not is_prng_key(x.dtype):
-        return operation(x, 0)
-    data = jax.random.key_data(x)
-    result = operation(data, data.ndim - x.ndim)
-    return jax.random.wrap_key_data(result, impl=jax.random.key_impl(x))
+    data = to_prng_key_data(x)
+    return from_prng_key_data(operation(data, data.ndim - x.ndim), like=x)

@@ -1,10 +1,12 @@
 """Row-wise building blocks of the operations' plain JAX code."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jax_baracuda._numerics import dtypes
@@ -29,9 +31,13 @@ def positions(length: int) -> Array:
     return lax.iota(jnp.int32, length)
 
 
+def positions_like(x: Array) -> Array:
+    return lax.broadcasted_iota(np.int32, x.shape, x.ndim - 1)
+
+
 def shift(row: Array, places: int) -> Array:
-    """Moves the elements toward the end, and brings in zeros."""
-    return lax.pad(row, row.dtype.type(0), [(places, -places, 0)])
+    """Moves the slices toward the end, and brings in zeros."""
+    return lax.pad(row, row.dtype.type(0), [(places, -places, 0)] + [(0, 0, 0)] * (row.ndim - 1))
 
 
 def expand(x: Array, ndim: int) -> Array:
@@ -40,14 +46,17 @@ def expand(x: Array, ndim: int) -> Array:
 
 
 def take_or_fill(x: Array, index: Array, fill: Array) -> Array:
-    """`x[..., index]` for each row, with `fill` where the index is the row's length.
+    """The slices of `x` `[*B, N, *F]` at `index` `[*B, M]`, with `fill` where the index is `N`.
 
     `fill` is a scalar or has one element for each row.
     """
-    padding = expand(fill, index.ndim)
+    axis, padding = index.ndim - 1, expand(fill, x.ndim)
+    if x.size == 0:
+        return jnp.broadcast_to(padding, index.shape + x.shape[index.ndim :])
     # Clipping the index would make the transpose add all of the padding to one element.
-    taken = jnp.take_along_axis(x, index, -1, mode="fill") if x.size else padding
-    return jnp.where(index < x.shape[-1], taken, padding)
+    take = functools.partial(jnp.take, axis=0, mode="fill")
+    taken = map_rows(take, axis)(x, index)
+    return jnp.where(expand(index < x.shape[axis], x.ndim), taken, padding)
 
 
 def take_bits_or_fill(x: Array, index: Array, fill: Array) -> Array:

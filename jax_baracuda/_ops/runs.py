@@ -41,11 +41,12 @@ class Runs:
     but `values` are int32. The constructor is not public, and later releases may add fields.
 
     Attributes:
-        values: `[..., size]`. Each run's first element, bit for bit, then `fill_value`.
+        values: `[..., size]`, and then any axes of a key. Each run's first element, bit for bit,
+            then `fill_value`.
         counts: `[..., size]`. Each run's length, then 0.
         num_runs: `[...]`. The true number of runs, also where it exceeds `size`.
         index: `[..., size]` or `None`. Where each run starts, then the row's length.
-        inverse: `x.shape` or `None`. Each element's slot, or `size` if it is in none.
+        inverse: `[..., N]` or `None`. Each element's slot, or `size` if it is in none.
 
     Examples:
         >>> values, counts, num_runs = jb.unique_consecutive(jnp.array([7, 7, 8]))

@@ -22,8 +22,10 @@ from jax_baracuda._primitive.rules import with_primitive
 class _Indexed(Linear):
     """Is linear in its first operand. The second is a row of indices."""
 
+    features: int
+
     def row_ndims(self) -> tuple[int, ...]:
-        return (1, 1)
+        return (1 + self.features, 1)
 
     def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
         return dtype
@@ -41,10 +43,12 @@ class Take(_Indexed):
 
     def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
         x, index = operands
-        return [*Put("xla", x.aval.shape[-1], caller=self.caller)(cotangent, index), None]
+        put = Put("xla", self.features, x.aval.shape[index.ndim - 1], caller=self.caller)
+        return [*put(cotangent, index), None]
 
     def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
-        return [ShapedArray(rows[1].shape, rows[0].dtype, rows[0].weak_type)]
+        x, index = rows
+        return [ShapedArray(index.shape + x.shape[1:], x.dtype, x.weak_type)]
 
 
 @with_primitive
@@ -58,11 +62,12 @@ class Put(_Indexed):
 
     def xla(self, *operands: Array) -> list[Array]:
         values, index = operands
-        row = jax.ShapeDtypeStruct((*values.shape[:-1], self.length), values.dtype)
-        return list(jax.linear_transpose(lambda x: Take("xla").xla(x, index)[0], row)(values))
+        shape = (*index.shape[:-1], self.length, *values.shape[index.ndim :])
+        take, row = Take("xla", self.features), jax.ShapeDtypeStruct(shape, values.dtype)
+        return list(jax.linear_transpose(lambda x: take.xla(x, index)[0], row)(values))
 
     def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
-        return [*Take("xla", caller=self.caller)(cotangent, operands[1]), None]
+        return [*Take("xla", self.features, caller=self.caller)(cotangent, operands[1]), None]
 
     def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
-        return [ShapedArray((self.length,), rows[0].dtype, rows[0].weak_type)]
+        return [ShapedArray((self.length, *rows[0].shape[1:]), rows[0].dtype, rows[0].weak_type)]

@@ -38,7 +38,9 @@ def choose(
         if is_native:
             raise TypeError(_refusal(op, f"there is no kernel for {dtype}"))
         return Route.XLA
-    if not op.target_takes(*op.split(operands)[1]):
+    if (shape := op.unsupported_shape(op.split(operands)[1][0])) is not None:
+        if is_native:
+            raise ValueError(_refusal(op, f"there is no kernel for {shape}"))
         return Route.XLA
     if platform is not None and platform not in extensions.EXTENSIONS:
         if is_native:

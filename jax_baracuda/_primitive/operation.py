@@ -68,9 +68,9 @@ class Operation(abc.ABC):
     def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
         """The dtype that rules the native kernels out for a first operand of `dtype`, if any."""
 
-    def target_takes(self, *rows: ShapedArray) -> bool:
-        """Whether the target serves these rows. If not, `xla` has to call a kernel of its own."""
-        return True
+    def unsupported_shape(self, row: ShapedArray) -> str | None:
+        """What in the shape of the first operand's row rules them out, if anything, in words."""
+        return None
 
     def changes_nothing(self, dtype: np.dtype) -> bool:
         """Whether the XLA form is no work at all, where a kernel would copy."""
@@ -79,6 +79,10 @@ class Operation(abc.ABC):
     def carried_axes(self) -> Sequence[int]:
         """The row axes, counted from the end, whose explicit sharding the result keeps."""
         return ()
+
+    def target_operands(self, *operands: Array) -> Sequence[Array]:
+        """The operands of the FFI call."""
+        return operands
 
     def attributes(self) -> dict[str, Any]:
         """The attributes of the FFI call."""

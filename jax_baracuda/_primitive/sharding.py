@@ -41,6 +41,15 @@ def on_each_term(
         return jax.jit(mapped, inline=True)(*operands)
 
 
+def reshape_end(x: Array, kept: int, shape: tuple[int, ...]) -> Array:
+    """Gives the axes after the first `kept`, which are whole, a new shape."""
+    if x.shape[kept:] == shape:
+        return x
+    aval = jax.typeof(x)
+    placed = of_result(aval, kept, len(shape), ()) if any(spec_of(aval)) else None
+    return lax.reshape(x, x.shape[:kept] + shape, out_sharding=placed)
+
+
 def check_reductions(name: str, operands: Sequence[Array], carried: Sequence[str]) -> None:
     """Refuses an operand that is reduced or unreduced, except for the first's `carried` kinds."""
     for i, aval in enumerate(map(jax.typeof, operands)):

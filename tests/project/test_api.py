@@ -1,4 +1,4 @@
-"""The public names, their signatures and examples, and `Runs`."""
+"""The public names, their signatures and examples, `Runs` and `Groups`."""
 
 import ctypes
 import dataclasses
@@ -21,7 +21,7 @@ import jax_baracuda as jb
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
 ENCODER = (
-    "(x, *, size=None, where=None, fill_value=0, equal_nan={}, return_index=False, "
+    "(x, *, axis=-1, size=None, where=None, fill_value=0, equal_nan={}, return_index=False, "
     "return_inverse=False, implementation=None)"
 )
 SIGNATURES = {
@@ -40,6 +40,12 @@ SIGNATURES = {
         "(x, op='sum', *, counts, starts=None, axis=0, reverse=False, implementation=None)"
     ),
     "segment_index": "(counts, *, size=None, implementation=None)",
+    "compress": "(x, *, where, axis=0, size=None, fill_value=0, implementation=None)",
+    "true_indices": "(mask, *, size=None, implementation=None)",
+    "group_by": "(keys, num_groups, *, return_inverse=False, implementation=None)",
+    "segment_sum": (
+        "(data, segment_ids, num_segments=None, indices_are_sorted=False, *, implementation=None)"
+    ),
     "explain": "(fn, *args, platform=None)",
     "native_platforms": "()",
     "export_checks": "()",
@@ -47,7 +53,7 @@ SIGNATURES = {
 
 
 def test_only_the_promised_names_are_public():
-    promised = {*SIGNATURES, "Runs", "Plan"}
+    promised = {*SIGNATURES, "Runs", "Groups", "Plan"}
     assert {name for name in dir(jb) if not name.startswith("_")} == promised
     assert set(jb.__all__) == promised | {"__version__"}
     assert re.match(r"\d+\.\d+\.\d+", jb.__version__)
@@ -68,7 +74,7 @@ def test_signature_is_as_promised(name):
     assert str(bare) == SIGNATURES[name]
 
 
-@pytest.mark.parametrize("name", [*SIGNATURES, "Runs"])
+@pytest.mark.parametrize("name", [*SIGNATURES, "Runs", "Groups"])
 def test_docstring_examples_are_right(name):
     namespace = {"jax": jax, "jnp": jnp, "jb": jb}
     test = doctest.DocTestParser().get_doctest(getattr(jb, name).__doc__, namespace, name, None, 0)
