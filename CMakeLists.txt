@@ -69,7 +69,7 @@ endif()
 
 include(ffi/cuda/toolchain.cmake)
 if(CMAKE_CUDA_COMPILER_LOADED)
-  file(GLOB cuda_sources CONFIGURE_DEPENDS ffi/ops/*/cuda/*.cu)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS ffi/cuda/*.cu ffi/ops/*/cuda/*.cu)
   add_library(cuda_kernels STATIC ${cuda_sources})
   target_include_directories(cuda_kernels PUBLIC ffi)
   target_include_directories(cuda_kernels SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})

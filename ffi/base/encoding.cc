@@ -20,19 +20,23 @@ Equality equality_of(DType dtype, bool equal_nan) {
 
 }  // namespace
 
-Encoding check_encoding(const Call& call) {
+Encoding check_encoding(const Call& call, bool has_parts) {
   const bool masked = call.operands.size() == 3;
   const bool index = call.integer("index"), inverse = call.integer("inverse");
   call.expect_arrays(2 + masked, 4 + index + inverse);
   const Array &x = call.operands[0], &values = call.results[0];
   require(is_number(x.dtype), "there is no kernel that compares ", x);
-  require(x.rank() > 0 && values.rank() > 0, "`x` and `values` need an axis, got ", x, " and ",
-          values);
-  const Shape batch = x.shape.first(x.rank() - 1);
-  const int64_t length = x.shape.back(), size = values.shape.back();
+  require(x.rank() > has_parts && values.rank() > has_parts, "`x` and `values` need ",
+          has_parts ? "two axes" : "an axis", ", got ", x, " and ", values);
+  const Shape batch = x.shape.first(x.rank() - 1 - has_parts);
+  const int64_t length = x.shape[batch.size()], size = values.shape[values.rank() - 1 - has_parts];
+  const int64_t parts = has_parts ? x.shape.back() : 1;
+  require(parts > has_parts && parts <= kMaxKeyBytes / width_of(x.dtype),
+          "a key must have several parts, and at most ", kMaxKeyBytes, " bytes, got ", x);
   require(length <= kMaxInt32 && size <= kMaxInt32, "the rows of ", x, " and ", values,
           " must be shorter than 2^31");
-  expect_type("values", values, x.dtype, batch, {size});
+  has_parts ? expect_type("values", values, x.dtype, batch, {size, parts})
+            : expect_type("values", values, x.dtype, batch, {size});
 
   Encoding encoding = {};
   encoding.keys = x.data;
@@ -40,7 +44,7 @@ Encoding check_encoding(const Call& call) {
   encoding.equality = equality_of(x.dtype, call.integer("equal_nan"));
   encoding.values = values.data;
   if (masked) {
-    expect_type("where", call.operands[2], DType::kBool, x.shape);
+    expect_type("where", call.operands[2], DType::kBool, batch, {length});
     encoding.where = reinterpret_cast<const uint8_t*>(call.operands[2].data);
   }
   size_t next = 1;
@@ -58,6 +62,8 @@ Encoding check_encoding(const Call& call) {
   encoding.size = static_cast<int>(size);
   encoding.by_length = Divider(length);
   encoding.by_size = Divider(size);
+  encoding.parts = static_cast<int>(parts);
+  encoding.is_signed = is_signed_integer(x.dtype) || is_float(x.dtype);
   return encoding;
 }
 

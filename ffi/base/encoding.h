@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/call.h"
-#include "base/equality.h"
+#include "base/key_order.h"
 
 namespace baracuda {
 
@@ -19,13 +19,24 @@ struct Encoding {
   int64_t rows;
   int length, size;
   Divider by_length, by_size;
+  // The elements that make up a key.
+  int parts;
+  // Whether they have a sign, as floats do.
+  bool is_signed;
 
+  // Of each part.
   JB_INLINE int key_bytes() const { return fill.width; }
+  JB_INLINE KeyOrder key_order() const {
+    return {equality, uint64_t{is_signed} << (8 * key_bytes() - 1)};
+  }
 };
 
+inline constexpr int kMaxKeyBytes = 16;
+
 // x, fill_value[, where] -> values, counts, num_runs[, index][, inverse], workspace, with the
-// attributes `equal_nan`, `index` and `inverse`.
-Encoding check_encoding(const Call& call);
+// attributes `equal_nan`, `index` and `inverse`. If it `has_parts`, `x` and `values` have a further
+// axis, of two or more elements and up to kMaxKeyBytes.
+Encoding check_encoding(const Call& call, bool has_parts);
 
 // The slots from `begin` up to `end`.
 struct Slots {

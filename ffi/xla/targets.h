@@ -12,6 +12,8 @@
 #include "ops/segments/repeat_interleave.h"
 #include "ops/segments/scan_segments.h"
 #include "ops/segments/softmax_segments.h"
+#include "ops/select/select.h"
+#include "ops/sort/group.h"
 #include "ops/sort/sort.h"
 #include "ops/tiles/rearrange.h"
 #include "ops/tiles/sum_copies.h"
@@ -47,6 +49,13 @@ inline constexpr std::tuple kTargets = {
     Target<ScanSegmentsPlan>{"jax_baracuda_segment_scan_grad_v1", "segment_scan_grad",
                              plan_recurrence},
     Target<IndexSegmentsPlan>{"jax_baracuda_segment_index_v1", "segment_index", plan_segment_index},
+    Target<SelectPlan>{"jax_baracuda_compress_v1", "compress", plan_compress},
+    Target<RestorePlan>{"jax_baracuda_compress_grad_v1", "compress_grad", plan_restore},
+    Target<SelectPlan>{"jax_baracuda_true_indices_v1", "true_indices", plan_true_indices},
+    Target<GroupPlan>{"jax_baracuda_group_by_v1", "group_by", plan_group_by},
+    Target<SortPlan>{"jax_baracuda_unique_parts_v1", "unique", plan_unique_parts},
+    Target<EncodePlan>{"jax_baracuda_unique_consecutive_parts_v1", "unique_consecutive",
+                       plan_encode_parts},
 };
 
 // The one way from a plan to its kernel: for the handlers, the tests' direct calls and rehearsals.

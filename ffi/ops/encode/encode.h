@@ -30,9 +30,14 @@ struct Padder {
 };
 
 struct EncodePlan : Encoding {
-  enum class Kernel { kNone, kChainedTiles, kPackedRows, kEachRow, kShortRows };
-  static constexpr std::string_view kKernelNames[] = {
-      "none", "encode_chained_tiles", "encode_packed_rows", "encode_each_row", "encode_short_rows"};
+  enum class Kernel { kNone, kChainedTiles, kPackedRows, kElements, kEachRow, kShortRows, kParts };
+  static constexpr std::string_view kKernelNames[] = {"none",
+                                                      "encode_chained_tiles",
+                                                      "encode_packed_rows",
+                                                      "encode_elements",
+                                                      "encode_each_row",
+                                                      "encode_short_rows",
+                                                      "encode_parts"};
 
   Kernel kernel;
   uint32_t num_tiles;
@@ -73,8 +78,9 @@ struct EncodePlan : Encoding {
   }
 };
 
-// Takes the arrays and attributes of `check_encoding`.
+// These take the arrays and attributes of `check_encoding`, the second with parts.
 Planned<EncodePlan> plan_encode(const Call& call);
+Planned<EncodePlan> plan_encode_parts(const Call& call);
 
 // These choose the kernel and its tiles, for a batch that has rows.
 void tune_for_cpu(Planned<EncodePlan>& planned, Workspace& workspace);

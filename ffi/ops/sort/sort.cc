@@ -1,24 +1,29 @@
 #include "ops/sort/sort.h"
 
 namespace baracuda {
+namespace {
 
-Planned<SortPlan> plan_unique(const Call& call) {
-  SortPlan plan = {check_encoding(call)};
-  const Array& x = call.operands[0];
-  require(call.operands.size() == 2 && call.results.size() == 4,
-          "there is no kernel that sorts with `where`, `index` or `inverse`");
-  const int max_length = kMaxSortedBytes / ordinal_bytes(plan.key_bytes());
-  require(0 < plan.length && plan.length <= max_length && plan.size <= kMaxSortedSize,
-          "rows must have 1 to ", max_length, " elements and at most ", kMaxSortedSize,
-          " slots, got ", x, " and ", call.results[0]);
-  plan.is_signed = is_signed_integer(x.dtype);
+Planned<SortPlan> plan_sort(const Call& call, bool has_parts) {
+  SortPlan plan = {check_encoding(call, has_parts)};
+  require(plan.length > 0, "the rows of ", call.operands[0], " must have a key to sort");
+  plan.is_masked = call.operands.size() == 3;
+  plan.needs_places = call.results.size() > 4;
   plan.levels = std::bit_width(plan.length - 1u);
 
+  Workspace workspace(call.results.back());
   Planned<SortPlan> planned = {plan, {{plan.rows, plan.length}, SameBits::kOnEveryPlatform}};
-  planned.summary.workspace_bytes = Workspace(call.results.back()).size();
+  if (has_parts) planned.summary.shape.push_back(plan.parts);
+  planned.summary.workspace_bytes = workspace.size();
   if (plan.rows == 0) return planned;
-  call.platform == Platform::kCuda ? tune_for_cuda(planned) : tune_for_cpu(planned);
+  call.platform == Platform::kCuda ? tune_for_cuda(planned, workspace)
+                                   : tune_for_cpu(planned, workspace);
   return planned;
 }
+
+}  // namespace
+
+Planned<SortPlan> plan_unique(const Call& call) { return plan_sort(call, false); }
+
+Planned<SortPlan> plan_unique_parts(const Call& call) { return plan_sort(call, true); }
 
 }  // namespace baracuda

@@ -1,13 +1,14 @@
-// Plans `unique` of short rows: each is sorted where it fits in fast memory, and then encoded.
+// Plans `unique`: each row is sorted, and then encoded. A sorting network takes the plainest calls,
+// and a radix sort the rest.
 
 #pragma once
 
 #include "base/encoding.h"
+#include "ops/sort/radix.h"
 
 namespace baracuda {
 
-// The rows that are sorted: their ordinals, of four or eight bytes each, and their slots. Stored
-// programs rely on these limits, which may only grow.
+// The rows that the network sorts: their ordinals, of four or eight bytes each, and their slots.
 inline constexpr int kMaxSortedBytes = 16 * 1024;
 inline constexpr int kMaxSortedLength = kMaxSortedBytes / 4;
 inline constexpr int kMaxSortedSize = 16 * 1024;
@@ -18,24 +19,52 @@ inline constexpr int kMaxInsertedLength = 8;
 constexpr int ordinal_bytes(int key_bytes) { return most(key_bytes, 4); }
 
 struct SortPlan : Encoding {
-  enum class Kernel { kNone, kPackedRows, kEachRow, kShortRows };
-  static constexpr std::string_view kKernelNames[] = {"none", "sort_packed_rows", "sort_each_row",
-                                                      "sort_short_rows"};
+  enum class Kernel {
+    kNone,
+    kPackedRows,
+    kPackedByDigits,
+    kByDigit,
+    kEachRow,
+    kShortRows,
+    kEachRowByDigits,
+    kLongRows
+  };
+  static constexpr std::string_view kKernelNames[] = {
+      "none",          "sort_packed_rows", "sort_packed_by_digits",   "scatter_by_digit",
+      "sort_each_row", "sort_short_rows",  "sort_each_row_by_digits", "sort_long_rows"};
 
   Kernel kernel;
-  bool is_signed;
+  // Whether `where` is given, and `index` or `inverse` wanted. Under `explain` all three are null.
+  bool is_masked, needs_places;
+
   // The network sorts 2^`levels` keys, to which a row is filled up.
   int levels;
-  // On CUDA.
+  // For the network on CUDA.
   int heads_per_round, rows_per_tile;
+
+  // For long rows on CUDA, with what the encoder's tiles tell each other.
+  Passes passes;
+  uint64_t* statuses;
+  // For long rows on the CPU.
+  std::byte* scratch;
+
+  bool fits_network() const {
+    return !is_masked && !needs_places && parts == 1 &&
+           length <= kMaxSortedBytes / ordinal_bytes(key_bytes()) && size <= kMaxSortedSize;
+  }
+
+  SortKeys sort_keys() const {
+    return {keys, rows, length, parts, key_bytes(), key_order(), where};
+  }
 };
 
-// Takes the arrays and attributes of `check_encoding`, without `where`, `index` and `inverse`.
+// These take the arrays and attributes of `check_encoding`, the second with parts.
 Planned<SortPlan> plan_unique(const Call& call);
+Planned<SortPlan> plan_unique_parts(const Call& call);
 
-// These choose the kernel and its tiles, for a batch that has rows.
-void tune_for_cpu(Planned<SortPlan>& planned);
-void tune_for_cuda(Planned<SortPlan>& planned);
+// These choose the kernel and take its workspace, for a batch that has rows and keys in them.
+void tune_for_cpu(Planned<SortPlan>& planned, Workspace& workspace);
+void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace);
 
 namespace cpu {
 void run(const SortPlan& plan, const Threads& threads);

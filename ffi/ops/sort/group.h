@@ -1,0 +1,43 @@
+// Plans `group_by`: a radix sort that knows the range of its keys, and counts them as it goes.
+
+#pragma once
+
+#include "ops/sort/radix.h"
+
+namespace baracuda {
+
+// [rows, length], [rows, num_groups] and, unless it is null, [rows, length].
+struct Groups {
+  int32_t *order, *counts, *inverse;
+  int num_groups;
+};
+
+struct GroupPlan {
+  enum class Kernel { kNone, kPackedRows, kByDigit, kEachRow, kLongRows };
+  static constexpr std::string_view kKernelNames[] = {
+      "none", "group_packed_rows", "scatter_by_digit", "group_each_row", "group_long_rows"};
+
+  Kernel kernel;
+  SortKeys keys;
+  Groups groups;
+  // On CUDA.
+  Passes passes;
+  // On the CPU.
+  std::byte* scratch;
+};
+
+// keys -> order, counts[, inverse], workspace, with the attribute `inverse`.
+Planned<GroupPlan> plan_group_by(const Call& call);
+
+// These choose the kernel and take its workspace, for a batch that has rows. Those may be empty.
+void tune_for_cpu(GroupPlan& plan, Workspace& workspace);
+void tune_for_cuda(GroupPlan& plan, Workspace& workspace);
+
+namespace cpu {
+void run(const GroupPlan& plan, const Threads& threads);
+}
+namespace cuda {
+void run(const GroupPlan& plan, const Stream& stream);
+}
+
+}  // namespace baracuda

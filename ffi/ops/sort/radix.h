@@ -1,0 +1,68 @@
+// What a radix sort needs to know of its keys, and how its passes go over a long row.
+//
+// The sort is stable, and takes the least significant *digit* first. Some keys are *left out*: they
+// end up behind the others, in their own order.
+
+#pragma once
+
+#include "base/call.h"
+#include "base/key_order.h"
+
+namespace baracuda {
+
+// Rows of up to so many keys are sorted without a workspace. Stored programs rely on that.
+inline constexpr int kMaxShortSort = 4096;
+
+struct SortKeys {
+  // [rows, length, parts], of elements that are `width` bytes wide.
+  const std::byte* data;
+  int64_t rows;
+  int length, parts, width;
+  KeyOrder order;
+  // If not null, it leaves out the keys where it is false.
+  const uint8_t* where;
+  // The keys of groups are read as unsigned, and left out from `limit` on, which is below 2^31.
+  bool are_groups;
+  uint32_t limit;
+
+  // What holds a key's part while it is sorted on CUDA.
+  JB_INLINE int word_bytes() const { return are_groups ? 4 : most(width, 4); }
+};
+
+// Some bits of the ordinal of one part.
+struct Digit {
+  uint8_t part, shift, bits;
+};
+
+// The passes over long rows on CUDA. The keys and their places go back and forth between two
+// buffers, and end in the first.
+struct Passes {
+  static constexpr int kMaxCount = 16;
+
+  // What the blocks of a row share. It starts as zeros.
+  struct RowState {
+    // A bit for each pass in whose digit some keys differ. The other passes are skipped.
+    uint32_t needed;
+    uint32_t left_out;
+    uint32_t tickets[kMaxCount];
+  };
+
+  int count;
+  Digit digits[kMaxCount];
+  // The values of the widest digit, and one for the keys that are left out, in pairs.
+  int bin_pairs;
+  Divider tiles_per_row, tallies_per_row;
+
+  // These are adjacent, and all to be cleared.
+  RowState* rows;
+  uint32_t* totals;    // [rows, count, 2 * bin_pairs]
+  uint64_t* statuses;  // [rows, count, tiles_per_row - 1, bin_pairs]
+  int64_t cleared_bytes;
+
+  // Whether the places are wanted, and the sorted keys, which needs keys of one part.
+  bool gives_places, gives_words;
+  std::byte* words[2];
+  int32_t* places[2];
+};
+
+}  // namespace baracuda
