@@ -12,6 +12,7 @@
 #pragma once
 
 #include "cuda/key_tiles.h"
+#include "cuda/pack_mask.cuh"
 #include "cuda/scan.cuh"
 #include "cuda/staging.cuh"
 
@@ -55,7 +56,11 @@ class RunHeads {
     const bool has_previous = thread_index() == 0 && origin > 0;
     Key previous = has_previous ? keys[-1] : 0;
     const uint32_t previous_valid = kMasked && has_previous ? encoding.where[origin - 1] & 1 : 0;
-    if constexpr (kMasked) pack_mask(encoding, origin);
+    if constexpr (kMasked) {
+      const Input mask = {reinterpret_cast<const std::byte*>(encoding.where), total};
+      pack_mask<kThreads, least(kThreadKeys / kVectorBytes, 4)>(mask, mask.data + origin, end_,
+                                                                mask_bits());
+    }
 
     uint32_t forced[kWords] = {};
     if (column == 0) for_each_row(encoding, [&](int w, int bit, int) { forced[w] |= 1u << bit; });
@@ -213,40 +218,6 @@ class RunHeads {
 
   // The mask's bits pass through the list's memory, before there is a list.
   JB_DEVICE static uint16_t* mask_bits() { return reinterpret_cast<uint16_t*>(&listed(0)); }
-
-  JB_DEVICE void pack_mask(const Encoding& encoding, int64_t origin) const {
-    constexpr int kVectors = kThreadKeys / kVectorBytes, kBatch = least(kVectors, 4);
-    const Input mask = {reinterpret_cast<const std::byte*>(encoding.where),
-                        encoding.rows * encoding.length};
-    const std::byte* from = mask.data + origin;
-    const auto pack = [&](int i, const Vector& flags) {
-      // Two words' flags interleave in the nibbles of one, which a product then gathers.
-      uint32_t bytes[2];
-      JB_UNROLL
-      for (int k = 0; k < 2; ++k) {
-        bytes[k] = ((flags.word[2 * k] + (flags.word[2 * k + 1] << 4)) & 0x11111111) * 0x01020408;
-      }
-      mask_bits()[i] = bytes[0] >> 24 | bytes[1] >> 24 << 8;
-    };
-    if (phase_of(from) != 0 || !mask.holds(from, whole_vectors(end_))) {
-      JB_NO_UNROLL
-      for (int i = thread_index(); i * kVectorBytes < end_; i += kThreads) {
-        pack(i, Input::gather_bytes(mask, from + i * kVectorBytes));
-      }
-      return;
-    }
-    JB_NO_UNROLL
-    for (int i = thread_index(); i * kVectorBytes < end_; i += kBatch * kThreads) {
-      Vector batch[kBatch] = {};
-      JB_UNROLL
-      for (int k = 0; k < kBatch; ++k) {
-        const int at = (i + k * kThreads) * kVectorBytes;
-        if (at < end_) batch[k] = load<Vector>(from + at);
-      }
-      JB_UNROLL
-      for (int k = 0; k < kBatch; ++k) pack(i + k * kThreads, batch[k]);
-    }
-  }
 
   // An element after a masked one starts a run whatever its key.
   JB_DEVICE void apply_mask(uint32_t previous, uint32_t (&forced)[kWords]) {

@@ -13,6 +13,10 @@
 
 namespace baracuda {
 
+// A CUDA block keeps a bit for each slice of its tile, and numbers them in 16 bits.
+inline constexpr int kMaxTileSlices = 32 * 1024;
+inline constexpr int kMaxTileRows = 2048;
+
 struct Selection {
   const uint8_t* where;
   // Whether one row of the mask serves the whole batch.
@@ -56,8 +60,8 @@ struct SelectPlan : Selection {
   int32_t* count;
 
   // On CUDA: the kept slices that a block lists at once, whether it fetches all of its slices
-  // ahead, and the further blocks that pad the slots beyond `length`, `tile_length` each.
-  int list_length;
+  // ahead, and the further blocks that pad the slots beyond `length`, `padded_slots` each.
+  int list_length, padded_slots;
   bool prefetches;
   Divider padders_per_row;
   uint32_t num_padders;

@@ -21,7 +21,7 @@ struct SortKeys {
   KeyOrder order;
   // If not null, it leaves out the keys where it is false.
   const uint8_t* where;
-  // The keys of groups are read as unsigned, and left out from `limit` on, which is below 2^31.
+  // The keys of groups are read as unsigned, and left out from `limit` on.
   bool are_groups;
   uint32_t limit;
 
@@ -37,7 +37,8 @@ struct Digit {
 // The passes over long rows on CUDA. The keys and their places go back and forth between two
 // buffers, and end in the first.
 struct Passes {
-  static constexpr int kMaxCount = 16;
+  static constexpr int kMaxCount = 16, kMaxDigitBits = 9;
+  static constexpr int kThreads = 384, kThreadKeys = 16, kTileKeys = kThreads * kThreadKeys;
 
   // What the blocks of a row share. It starts as zeros.
   struct RowState {

@@ -6,6 +6,7 @@
 // look-back.
 
 #include "cuda/destination.cuh"
+#include "cuda/encode_elements.h"
 #include "cuda/look_back.cuh"
 #include "cuda/packed_rows.cuh"
 #include "cuda/stream.h"
@@ -126,6 +127,9 @@ void launch(const EncodePlan& plan, const Stream& stream) {
 }  // namespace
 
 void run(const EncodePlan& plan, const Stream& stream) {
+  if (plan.kernel == EncodePlan::Kernel::kElements) {
+    return launch_encode_elements(plan, {plan.keys, plan.key_bytes()}, plan.workspace, stream);
+  }
   visit_width<8>(plan.key_bytes(), [&]<class Key>(Key) {
     plan.where ? launch<Key, true>(plan, stream) : launch<Key, false>(plan, stream);
   });

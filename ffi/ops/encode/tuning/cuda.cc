@@ -1,3 +1,4 @@
+#include "cuda/encode_elements.h"
 #include "cuda/key_tiles.h"
 #include "ops/encode/encode.h"
 
@@ -5,6 +6,12 @@ namespace baracuda {
 
 void tune_for_cuda(Planned<EncodePlan>& planned, Workspace& workspace) {
   EncodePlan& plan = planned.plan;
+  if (plan.parts > 1) {
+    plan.kernel = EncodePlan::Kernel::kElements;
+    planned.summary.vector_bytes = plan.key_bytes();
+    plan.workspace = workspace.take<uint64_t>(cuda::element_status_bytes(plan));
+    return;
+  }
   planned.summary.vector_bytes = cuda::key_vector_bytes(plan);
   plan.heads_per_round = cuda::heads_per_round(plan);
   const int64_t rows = plan.length > 0 ? cuda::rows_that_fit(plan) : 0;
