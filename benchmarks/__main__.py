@@ -20,8 +20,8 @@ result.
 sections:
   programs   22 whole programs, beside the same in plain JAX
   tables     the fixed cases, with all the peers
-  sweep      260 seeded random problems, with XLA
-  gradients  the value and the gradient of the operations on segments, with XLA
+  sweep      280 seeded random problems, with XLA
+  gradients  the value and the gradient of `compress` and the segments, with XLA
   options    where, return_index, return_inverse, starts and the in-place flip
   scaling    ten times the input
   short      rows of 1 to 8 elements, beside long rows
@@ -73,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("output").add_argument
     add("--json", type=Path, metavar="FILE", help="save the figures, as they come")
     add("--chart", type=Path, metavar="FILE", help="draw the tables' shares, as .svg or .png")
-    add("--kernels", action="store_true", help="also print each case's plan and kernel times")
+    add("--kernels", action="store_true", help="also print each case's plan, kernels and peers")
     return parser
 
 

@@ -237,7 +237,7 @@ class Cast(Case):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Encoding(Case):
+class Encoding(Case):
     """Takes `[rows, length]` to `size` slots a row."""
 
     size: int
@@ -257,7 +257,7 @@ class _Encoding(Case):
 
 
 @dataclasses.dataclass(frozen=True)
-class UniqueConsecutive(_Encoding):
+class UniqueConsecutive(Encoding):
     op = "unique_consecutive"
 
     mean_run: float
@@ -293,37 +293,6 @@ class UniqueConsecutive(_Encoding):
     def xla_peers(self) -> dict[str, Callable]:
         finders = plain_jax.RUN_FINDERS.items()
         return {f"XLA {name}": partial(plain_jax.encode, find, self.size) for name, find in finders}
-
-
-class Unique(_Encoding):
-    """The elements are drawn from `size` values."""
-
-    op = "unique"
-
-    @property
-    def target(self) -> str:
-        """Its own kernel, or the encoder after XLA's sort."""
-        return "jax_baracuda_unique_"
-
-    @property
-    def flat_peers_count(self) -> bool:
-        return False
-
-    def details(self) -> list[str]:
-        return [str(self.size)]
-
-    def device_inputs(self) -> tuple[Array, ...]:
-        return (random_data.choices(self.shape, self.dtype, self.size),)
-
-    def call(self, implementation: Implementation, *inputs: Array) -> jb.Runs:
-        return jb.unique(inputs[0], size=self.size, implementation=implementation)
-
-    def xla_peers(self) -> dict[str, Callable]:
-        finders = plain_jax.RUN_FINDERS.items()
-        return {f"XLA {name}": partial(plain_jax.unique, find, self.size) for name, find in finders}
-
-    def baselines(self) -> dict[str, Callable]:
-        return {"sort": plain_jax.sort}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from benchmarks.results import OPS, Results
+from benchmarks.results import OPS, SORTING_OPS, Results
 
 # Legend, marker and colour. Shapes as well as colours tell them apart.
 _STYLES = {
@@ -18,13 +18,13 @@ _STYLES = {
 
 
 def draw(results: Results, path: Path) -> None:
-    """`unique` is left out, because a sort bounds it and a copy does not."""
-    groups = {op: results.section("tables", op) for op in OPS if op != "unique"}
+    """The operations that sort are left out, because a copy does not bound them."""
+    groups = {op: results.section("tables", op) for op in OPS if op not in SORTING_OPS}
     groups = {op: records for op, records in groups.items() if records}
     if not groups:
         raise ValueError("the chart needs the section `tables`, which this run does not have")
 
-    figure = Figure(figsize=(12, 3.8), layout="constrained")
+    figure = Figure(figsize=(14, 3.8), layout="constrained")
     widths = [max(len(records) + 2, 6) for records in groups.values()]
     (panels,) = figure.subplots(1, len(groups), sharey=True, squeeze=False, width_ratios=widths)
     legend = {}

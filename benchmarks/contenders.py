@@ -77,9 +77,6 @@ def checked_calls(
         plans = jb.explain(partial(case.call, "native"), *programs.input_types)
         record.plans = [str(plan) for plan in plans]
         record.workspace = _temporary_bytes(programs.contenders["native"])
-        if "sort" in calls:
-            sort_bytes = case.input_bytes + _temporary_bytes(programs.contenders["sort"])
-            record.workspace_allowed += sort_bytes
     return calls
 
 

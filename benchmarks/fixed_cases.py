@@ -10,10 +10,11 @@ from benchmarks.cases import (
     RepeatGrad,
     RepeatInterleave,
     RepeatInterleaveGrad,
-    Unique,
     UniqueConsecutive,
 )
+from benchmarks.grouping_cases import GroupBy, SegmentSum, Unique, UniquePairs, UniqueWithOption
 from benchmarks.segment_cases import SegmentIndex, SegmentReduce, SegmentScan, SegmentSoftmax
+from benchmarks.selection_cases import Compress, TrueIndices
 
 _FLIPS = [
     Flip("f32", (8192, 8192), (1,)),
@@ -102,6 +103,28 @@ _SEGMENTS = [
     SegmentScan("f32", (16, 2**21), 8, "max", skewed=True),
 ]
 
+_COMPRESSIONS = [
+    Compress("f32", (1, 2**26), 0.5),
+    Compress("f32", (1, 2**26), 0.01),
+    Compress("i32", (100000, 512), 0.15),
+    Compress("bf16", (1, 2**20, 256), 0.3),
+]
+
+_INVERSES = [
+    UniqueWithOption("i32", (1, 2**24), 2**20),
+    UniqueWithOption("i32", (4096, 4096), 1000),
+    UniqueWithOption("i32", (65536, 128), 50),
+    UniqueWithOption("i64", (1, 2**18), 50000),
+]
+
+_SUMS = [
+    SegmentSum("bf16", (2**20, 512), 2**17),
+    SegmentSum("f32", (2**20, 128), 2**17),
+    SegmentSum("bf16", (2**17, 2048), 2**14),
+    SegmentSum("f32", (2**24,), 1024),
+    SegmentSum("f32", (2**23, 3), 2**18, suits_atomics=True),
+]
+
 TABLES: list[Case] = [
     *_FLIPS,
     *_REPEATS,
@@ -120,17 +143,32 @@ TABLES: list[Case] = [
     *_SEGMENTS,
     SegmentIndex("i32", (4096, 8192), 300),
     SegmentIndex("i32", (1, 2**25), 10),
+    *_COMPRESSIONS,
+    TrueIndices("bool", (1, 2**28), 0.01),
+    TrueIndices("bool", (1, 2**26), 0.5),
+    TrueIndices("bool", (4096, 32768), 0.05),
+    GroupBy("i32", (1, 196608), 128),
+    GroupBy("i32", (1, 2**25), 256),
+    GroupBy("i32", (1, 2**24), 65536),
+    GroupBy("i32", (4096, 4096), 64),
+    *_INVERSES,
+    UniquePairs("i32", (1, 2**22, 2), 1500),
+    *_SUMS,
 ]
 
 # The value and the gradient together.
 GRADIENTS: list[Case] = [
-    dataclasses.replace(case, gradient=True)
-    for case in _SEGMENTS
-    if case.element != "i32" and getattr(case, "reduction", "") != "argmax"
-    if not (isinstance(case, SegmentScan) and case.reduction != "sum")
+    *(
+        dataclasses.replace(case, gradient=True)
+        for case in _SEGMENTS
+        if case.element != "i32" and getattr(case, "reduction", "") != "argmax"
+        if not (isinstance(case, SegmentScan) and case.reduction != "sum")
+    ),
+    *(dataclasses.replace(case, gradient=True) for case in _COMPRESSIONS if case.element != "i32"),
+    *(dataclasses.replace(case, gradient=True) for case in _SUMS),
 ]
 
-# Each option, beside the plain call.
+# Each option, beside the plain call. Those of `unique` are beside the call with `return_inverse`.
 OPTIONS: list[tuple[Case, Case]] = [
     *((dataclasses.replace(case, inplace=True), case) for case in _FLIPS),
     *(
@@ -139,6 +177,11 @@ OPTIONS: list[tuple[Case, Case]] = [
         for option in ("where", "return_index", "return_inverse")
     ),
     *((dataclasses.replace(case, starts=True), case) for case in _SEGMENTS),
+    *(
+        (dataclasses.replace(case, option=option), case)
+        for case in _INVERSES
+        for option in ("where", "return_index")
+    ),
 ]
 
 # Each is also run with ten times the input. They are too large for a cache to favour them.
@@ -155,6 +198,11 @@ SCALING: list[Case] = [
     SegmentSoftmax("f32", (1, 2**25), 100),
     SegmentScan("f32", (1, 2**25), 100, "sum"),
     SegmentIndex("i32", (1, 2**25), 10),
+    Compress("f32", (1, 2**25), 0.5),
+    TrueIndices("bool", (1, 2**26), 0.5),
+    GroupBy("i32", (1, 2**24), 256),
+    UniqueWithOption("i32", (1, 2**24), 2**20),
+    SegmentSum("f32", (2**18, 128), 2**15),
 ]
 
 
@@ -174,6 +222,10 @@ def _with_rows_of(length: int) -> list[Case]:
         SegmentSoftmax("f32", shape, 2),
         SegmentScan("f32", shape, 2, "sum"),
         SegmentIndex("i32", shape, 2),
+        Compress("f32", shape, 0.5),
+        TrueIndices("bool", shape, 0.5),
+        GroupBy("i32", shape, length),
+        UniqueWithOption("i32", shape, length),
     ]
 
 
@@ -195,4 +247,9 @@ SMALL: list[Case] = [
     SegmentSoftmax("f32", (1, 1000), 8),
     SegmentScan("f32", (1, 1000), 8, "sum"),
     SegmentIndex("i32", (1, 1000), 8),
+    Compress("f32", (1, 1000), 0.5),
+    TrueIndices("bool", (1, 1000), 0.5),
+    GroupBy("i32", (1, 1000), 16),
+    UniqueWithOption("i32", (1, 1000), 100),
+    SegmentSum("f32", (1000,), 100),
 ]

@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 
 import jax_baracuda as jb
-from benchmarks import compile_time, numpy_peer, random_data, small_calls
+from benchmarks import compile_time, numpy_grouping, numpy_peer, random_data, small_calls
 from benchmarks.cases import DTYPES, UniqueConsecutive
 from benchmarks.contenders import Solver, checked_calls, recording_errors
 from benchmarks.programs import Compiler, Programs
@@ -27,6 +27,7 @@ from benchmarks.timers import Call, DeviceTimer, Timer, WallTimer
 from benchmarks.whole_programs import Program
 
 _COPY_BYTES = 512 * 2**20
+_NUMPY_SOLVERS = {"NumPy": numpy_peer.solve, "NumPy grouping": numpy_grouping.solve}
 _START = time.perf_counter()
 
 
@@ -47,7 +48,7 @@ def measure(
     entries = [entry for entry in entries if entry not in only_compiled]
     # XLA tries out kernels while it compiles, so all of that ends before anything is timed.
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        solvers = _solvers(entries, torch, pool) | ({} if on_gpu() else {"NumPy": numpy_peer.solve})
+        solvers = _solvers(entries, torch, pool) | ({} if on_gpu() else _NUMPY_SOLVERS)
         _progress(f"compiling {len(entries)} cases")
         compiler = Compiler(pool)
         programs = [compiler.submit(entry.case, "XLA" in entry.peers) for entry in entries]
@@ -102,14 +103,15 @@ def _import_torch() -> Any:
 def _solvers(entries: Sequence[Entry], torch: Any, pool: Executor) -> dict[str, Solver]:
     if not torch:
         return {}
-    from benchmarks import cub_peer, pytorch_peer
+    from benchmarks import cub_peer, pytorch_grouping, pytorch_peer
 
+    solvers = pytorch_peer.SOLVERS | pytorch_grouping.SOLVERS
     encodings = [e.case for e in entries if "CUB" in e.peers and type(e.case) is UniqueConsecutive]
     if not (encodings and on_gpu()):
-        return pytorch_peer.SOLVERS
+        return solvers
     if not (nvcc := cub_peer.find_nvcc()):
         _progress("no nvcc: skipping CUB")
-        return pytorch_peer.SOLVERS
+        return solvers
     builds = {
         element: pool.submit(cub_peer.build, nvcc, element, torch.cuda.get_device_capability())
         for element in {case.element for case in encodings}
@@ -120,7 +122,7 @@ def _solvers(entries: Sequence[Entry], torch: Any, pool: Executor) -> dict[str, 
             return None
         return cub_peer.solve(builds[case.element].result(), inputs[0])
 
-    return pytorch_peer.SOLVERS | {"CUB": solve_with_cub}
+    return solvers | {"CUB": solve_with_cub}
 
 
 def _device_name() -> str:
@@ -172,6 +174,7 @@ def _new_record(entry: Entry, bandwidth: float) -> Record:
         workspace_allowed=case.workspace_allowed,
         goal=getattr(case, "goal", None),
         is_in_mean=isinstance(case, Program),
+        suits_atomics=getattr(case, "suits_atomics", False),
     )
 
 

@@ -13,7 +13,7 @@ def _iota(length: int) -> Array:
     return lax.iota(np.int32, length)
 
 
-def _count_at_most(ascending: Array, queries: Array) -> Array:
+def count_at_most(ascending: Array, queries: Array) -> Array:
     """`searchsorted`, unrolled so that it fuses, and with one bound to carry in place of two."""
     # Every probe after the first is in range, and the first is no gather.
     half = 1 << (ascending.size.bit_length() - 1)
@@ -37,7 +37,7 @@ def starts_by_scatter(heads: Array, slots: int) -> tuple[Array, Array]:
 
 def starts_by_search(heads: Array, slots: int) -> tuple[Array, Array]:
     seen = heads.cumsum(dtype=np.int32)
-    return _count_at_most(seen, _iota(slots)), seen[-1]
+    return count_at_most(seen, _iota(slots)), seen[-1]
 
 
 def starts_by_packed_search(heads: Array, slots: int) -> tuple[Array, Array]:
@@ -45,7 +45,7 @@ def starts_by_packed_search(heads: Array, slots: int) -> tuple[Array, Array]:
     words = (flags << lax.broadcasted_iota(np.uint32, flags.shape, 1)).sum(1, dtype=np.uint32)
     seen = lax.population_count(words).astype(np.int32).cumsum(dtype=np.int32)
     run = _iota(slots)
-    home = _count_at_most(seen, run)
+    home = count_at_most(seen, run)
     word = words.at[home].get(mode="clip")
     # The run starts at the highest bit that has this many heads at or above it.
     wanted = (seen.at[home].get(mode="clip") - run).astype(np.uint32)
@@ -86,7 +86,7 @@ def owners_by_scatter(counts: Array, size: int, is_sorted: bool = True) -> Array
 
 
 def owners_by_search(counts: Array, size: int) -> Array:
-    return _count_at_most(counts.cumsum(dtype=np.int32), _iota(size))
+    return count_at_most(counts.cumsum(dtype=np.int32), _iota(size))
 
 
 # A promise of sorted indices selects another scatter, which is not always the faster.

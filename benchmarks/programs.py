@@ -13,6 +13,15 @@ from jax import Array, lax
 from jax.stages import Compiled
 
 from benchmarks.cases import Case
+from benchmarks.results import REPEATABLE_XLA
+
+_COMPILER_OPTIONS = {
+    # Without the expander, a scatter that must repeat its bits becomes a loop over its terms.
+    REPEATABLE_XLA: {
+        "xla_gpu_deterministic_ops": True,
+        "xla_gpu_enable_scatter_determinism_expander": True,
+    }
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,16 +80,16 @@ class Compiler:
         if case.fuses and not case.donates:
             others = {"default": partial(case.call, None)} | others
         functions = {"native": native} | {name: jax.jit(each) for name, each in others.items()}
-        contenders = {name: self._timed(function, inputs) for name, function in functions.items()}
+        contenders = {name: self._timed(name, each, inputs) for name, each in functions.items()}
         return Programs(self._untimed(prepare), self._comparisons[key], contenders, inputs)
 
     def _untimed(self, lowered: Any) -> Future[Compiled]:
         return self._pool.submit(lowered.compile, {"xla_gpu_autotune_level": 0})
 
-    def _timed(self, function: Any, inputs: tuple) -> Future[Compiled]:
+    def _timed(self, name: str, function: Any, inputs: tuple) -> Future[Compiled]:
         work: Callable[[], Compiled]
         try:
-            work = function.lower(*inputs).compile
+            work = partial(function.lower(*inputs).compile, _COMPILER_OPTIONS.get(name))
         except Exception as error:
             work = partial(_raise, error)
         return self._pool.submit(work)

@@ -25,7 +25,7 @@ def encodes(flat: torch.Tensor, values: torch.Tensor, counts: torch.Tensor) -> b
     return runs_are_whole and torch.equal(values.repeat_interleave(counts), flat)
 
 
-def _matches(case: cases.Case, expected: list[Array], result: torch.Tensor) -> bool:
+def matches(case: cases.Case, expected: list[Array], result: torch.Tensor) -> bool:
     wanted = to_torch(expected[0])
     if not case.rounds:
         return torch.equal(result, wanted)
@@ -33,7 +33,7 @@ def _matches(case: cases.Case, expected: list[Array], result: torch.Tensor) -> b
     return bool(error <= cases.Case.tolerance * wanted.float().abs().sum())
 
 
-def _filled(counts: torch.Tensor, size: int) -> torch.Tensor:
+def filled(counts: torch.Tensor, size: int) -> torch.Tensor:
     """The slots that are not padding."""
     return torch.arange(size, device=counts.device) < counts.sum(1, keepdim=True)
 
@@ -42,45 +42,42 @@ def solve(case: cases.Case, inputs: tuple[Array, ...], expected: list[Array]) ->
     """Returns None where PyTorch has no such function."""
     if isinstance(case, segment_cases.Segmented):
         return None
-    x, matches = to_torch(inputs[0]), partial(_matches, case, expected)
+    x, is_right = to_torch(inputs[0]), partial(matches, case, expected)
     match case:
         case cases.Flip():
-            return Solution(lambda: x.flip(case.axes), matches)
+            return Solution(lambda: x.flip(case.axes), is_right)
         case cases.RepeatGrad():
             axes = [2 * axis for axis, count in enumerate(case.repeats) if count > 1]
-            return Solution(lambda: x.view(case.copies_shape).sum(axes), matches)
+            return Solution(lambda: x.view(case.copies_shape).sum(axes), is_right)
         case cases.Repeat():
-            return Solution(lambda: x.repeat(case.repeats), matches)
+            return Solution(lambda: x.repeat(case.repeats), is_right)
         case cases.Cast():
             dtype = getattr(torch, cases.DTYPES[case.to].name)
-            return Solution(lambda: x.to(dtype), matches)
+            return Solution(lambda: x.to(dtype), is_right)
         case cases.UniqueConsecutive():
             return Solution(
                 lambda: torch.unique_consecutive(x.view(-1), return_counts=True),
                 lambda runs: encodes(x.view(-1), *runs),
             )
-        case cases.Unique():
-            return Solution(
-                lambda: torch.unique(x.view(-1), return_counts=True),
-                lambda runs: encodes(x.view(-1).sort().values, *runs),
-            )
         case cases.RepeatInterleave() if case.layout != "padded":
             counts = to_torch(inputs[1])
             total = int(case.counts.sum())
-            filled = _filled(counts, case.size)
+            is_filled = filled(counts, case.size)
 
             def decode(x: torch.Tensor) -> torch.Tensor:
                 return x.flatten(0, 1).repeat_interleave(counts.view(-1), 0, output_size=total)
 
             if not isinstance(case, cases.RepeatInterleaveGrad):
                 return Solution(
-                    lambda: decode(x), lambda got: torch.equal(got, to_torch(expected[0])[filled])
+                    lambda: decode(x),
+                    lambda got: torch.equal(got, to_torch(expected[0])[is_filled]),
                 )
             # Autograd keeps the forward pass's indices, so their cost is not counted.
             leaf = x.new_zeros(case.shape).requires_grad_()
-            decoded, cotangent = decode(leaf), x[filled]
+            decoded, cotangent = decode(leaf), x[is_filled]
             return Solution(
-                lambda: torch.autograd.grad(decoded, leaf, cotangent, retain_graph=True)[0], matches
+                lambda: torch.autograd.grad(decoded, leaf, cotangent, retain_graph=True)[0],
+                is_right,
             )
     return None
 
@@ -94,11 +91,11 @@ def solve_by_segments(
     if not isinstance(case, cases.RepeatInterleaveGrad):
         return None
     x, counts = map(to_torch, inputs)
-    slices = x[_filled(counts, case.size)]
+    slices = x[filled(counts, case.size)]
     slices = slices.view(len(slices), -1)
     return Solution(
         lambda: torch.segment_reduce(slices, "sum", lengths=counts.view(-1), unsafe=True),
-        partial(_matches, case, expected),
+        partial(matches, case, expected),
     )
 
 

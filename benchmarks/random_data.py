@@ -61,6 +61,22 @@ def choices(shape: Shape, dtype: np.dtype, distinct: int) -> Array:
     return _values_of(_mix(_positions(shape), 2) % distinct, dtype)
 
 
+def below(shape: Shape, dtype: np.dtype, bound: int) -> Array:
+    """Uniform integers from 0 to `bound - 1`."""
+    return (_mix(_positions(shape), 2) % bound).astype(dtype)
+
+
+def mask(shape: Shape, kept: float, skewed: bool = False) -> Array:
+    """True with the probability `kept` and, if `skewed`, on one stretch of 90% of each row."""
+    chosen = _mix(_positions(shape), 3) <= np.uint32((2**32 - 1) * kept)
+    if not skewed:
+        return chosen
+    rows, length = shape
+    start = below((rows, 1), np.dtype(np.int32), length // 10 + 1)
+    distance = lax.broadcasted_iota(np.int32, shape, 1) - start
+    return chosen | (distance >= 0) & (distance < length - length // 10)
+
+
 def runs(shape: Shape, dtype: np.dtype, mean_run: float) -> tuple[Array, Array]:
     """Runs of geometric lengths, and a mask that drops one run in eight, as CTC drops blanks."""
     heads = _mix(_positions(shape), 2) <= np.uint32((2**32 - 1) / mean_run)

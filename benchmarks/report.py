@@ -8,6 +8,7 @@ from benchmarks.results import (
     OPS,
     PEERS,
     PLAIN_JAX,
+    REPEATABLE_XLA,
     UNUSED,
     USED,
     WITHOUT,
@@ -24,10 +25,16 @@ _NOTES = {
     "repeat_interleave": "PyTorch gets the flattened input and writes no padding.",
     "repeat_interleave_grad": "PyTorch is the faster of `segment_reduce` and autograd, which "
     "reuses the indices of its forward pass.",
-    "unique": "PyTorch gets the flattened input and writes no padding, which favours it. It does "
-    "not count as a peer.",
+    "unique": "PyTorch gets the flattened input and writes no padding, which favours it. It counts "
+    "as a peer only on one row.",
     "segment_reduce": "XLA gets the segment ids for free. PyTorch and NumPy get the flattened "
     "input, and NumPy only the segments that have terms.",
+    "compress": f"PyTorch and NumPy {_FLATTENED}",
+    "true_indices": f"PyTorch and NumPy {_FLATTENED}",
+    "group_by": "The peers take the keys to be in range, and narrow them where that is faster.",
+    "unique_options": f"PyTorch and NumPy {_FLATTENED} The peers sort pairs as 64-bit words.",
+    "segment_sum": "The peers add in float32. On a GPU their atomics do not repeat bit for bit, "
+    f'but for "{REPEATABLE_XLA}", which is compiled with `xla_gpu_deterministic_ops`.',
 }
 _SLOWEST_SHOWN = 15
 
@@ -118,7 +125,8 @@ def _tables(results: Results) -> Iterator[str]:
         if records := results.section("tables", op):
             yield f"## {op}"
             label: Column = (OPS[op], lambda record: record.label)
-            yield _case_table(records, label, *_OURS, *_PEERS, _time_of("sort"))
+            others = map(_time_of, ["sort", REPEATABLE_XLA])
+            yield _case_table(records, label, *_OURS, *_PEERS, *others)
             if op in _NOTES and any(record.time("PyTorch") for record in records):
                 yield _NOTES[op]
 
@@ -147,7 +155,10 @@ def _other_sections(results: Results) -> Iterator[str]:
     if records := results.section("options"):
         yield "## Options"
         plain: Column = ("plain call's share", lambda r: _percent(results.base_of(r).share()))
-        yield _case_table(records, _NAME, *_OURS, plain)
+        time: Column = ("its time", lambda r: _number(results.base_of(r).time()))
+        yield _case_table(records, _NAME, *_OURS, plain, time)
+        if results.section("options", "unique_options"):
+            yield "The plain call of `unique` is here the one with `return_inverse`."
     if records := results.section("scaling"):
         yield "## Ten times the input"
         yield _case_table(
@@ -180,6 +191,8 @@ def _kernels(results: Results) -> Iterator[str]:
         lines.append(f"- {record.op} {record.label}: {_percent(record.share())}")
         lines += [f"  - `{plan}`" for plan in record.plans]
         lines += [f"  - {time:.1f} `{name[:100]}`" for name, time in record.kernels.items()]
+        forms = [name for name in record.times if name.startswith(PEERS)]
+        lines += [f"  - {name} takes {record.times[name]:.1f}" for name in forms]
     yield "\n".join(lines)
 
 
@@ -201,7 +214,7 @@ def _verdicts(results: Results) -> Iterator[str]:
     rows = []
     for verdict in targets.verdicts(results):
         form = "{:.1%}" if verdict.is_share else "{:.3f}"
-        bound = f"≥ {verdict.bound:.0%}" if verdict.is_share else f"≤ {verdict.bound:g}"
+        bound = f"≥ {verdict.bound:.0%}" if verdict.is_share else f"≤ {verdict.bound:.3g}"
         if verdict.value is not None:
             outcome = "met" if verdict.met else "MISSED"
             rows.append([verdict.what, form.format(verdict.value), bound, outcome])

@@ -19,8 +19,16 @@ OPS = {
     "segment_softmax": "input, mean length",
     "segment_scan": "input, op, mean length",
     "segment_index": "results, mean length",
+    "compress": "input, kept",
+    "true_indices": "input, true",
+    "group_by": "keys, groups",
+    "unique_options": "input, distinct values, option",
+    "segment_sum": "data, segments",
 }
-SEGMENT_OPS = tuple(op for op in OPS if op.startswith("segment_"))
+SEGMENT_OPS = ("segment_reduce", "segment_softmax", "segment_scan", "segment_index")
+SELECTING_OPS = ("compress", "true_indices")
+# A sort bounds these, and a copy does not.
+SORTING_OPS = ("unique", "group_by", "unique_options", "segment_sum")
 # What stands for the operation in the record of a whole program.
 PROGRAM = "program"
 SECTIONS = (
@@ -38,6 +46,7 @@ PEERS = ("XLA", "PyTorch", "CUB", "NumPy")
 # The contenders for compile time: no call of the library in the process, none in the program, many.
 WITHOUT, UNUSED, USED = "without the library", "library unused", "library used"
 PLAIN_JAX, XLA_FORMS = "plain JAX", 'implementation="xla"'
+REPEATABLE_XLA = "XLA, repeatable"
 
 
 @dataclasses.dataclass
@@ -50,6 +59,7 @@ class Record:
         flat_peers_count: Whether PyTorch and CUB do the same work as the library.
         goal: For a whole program, a contender and the multiple of its time to stay within.
         is_in_mean: Whether it is one of the whole programs that fuse, whose mean has a target.
+        suits_atomics: Whether peers that add with atomics are allowed to be faster.
         times: Each contender's time, if it gave the right result.
         errors: Why the others have none.
         plans: What the planner chose.
@@ -65,6 +75,7 @@ class Record:
     workspace_allowed: int
     goal: tuple[str, float] | None = None
     is_in_mean: bool = True
+    suits_atomics: bool = False
     workspace: int | None = None
     launches: float | None = None
     times: dict[str, float] = dataclasses.field(default_factory=dict)
@@ -88,7 +99,7 @@ class Record:
         return ratio(ratio(self.time("default"), self.time(contender)), factor)
 
     def best_peer_time(self, peers: Sequence[str] = PEERS) -> float | None:
-        times = map(self.time, peers if self.flat_peers_count else ["XLA"])
+        times = (self.time(peer) for peer in peers if self.flat_peers_count or peer == "XLA")
         return min(filter(None, times), default=None)
 
 

@@ -7,10 +7,12 @@ import random
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks import cases, segment_cases
+from benchmarks import cases, segment_cases, selection_cases
 from benchmarks.cases import Case, Shape
 
 BYTES_MOVED = 400e6
+# The slices that `compress` drops do not count as moved, but they have to fit in memory.
+_MOST_INPUT_BYTES = 10 * BYTES_MOVED
 
 _FLOATS = ("e4m3", "e5m2", "f16", "bf16", "f32", "f64")
 _PAIRS = [pair for pair in itertools.permutations(cases.DTYPES, 2) if set(pair) & set(_FLOATS)]
@@ -92,6 +94,26 @@ def _draw_segments(
     return dataclasses.replace(row, shape=(round(rows), *row.shape[1:])) if rows >= 0.8 else None
 
 
+def _draw_selection(kind: type[selection_cases.Selection], rng: random.Random) -> Case | None:
+    """One slice is kept for each segment of the row, and all of a segment that is long."""
+    element, segments, mean_length, features, skewed = _draw_row(rng)
+    if kind is selection_cases.TrueIndices:
+        element, features = "bool", ()
+    length, chance = segments * mean_length * (10 if skewed else 1), 1 / mean_length
+    kept = segments + (0.9 * length if skewed else 0)
+    slice_bytes = math.prod(features) * cases.DTYPES[element].itemsize
+    # `size` is the largest of the rows' counts, so it grows, slowly, with their number.
+    deviation, rows = math.sqrt(segments * (1 - chance)), 1.0
+    for _ in range(3):
+        size = kept + deviation * math.sqrt(2 * math.log(max(rows, 1)))
+        slices = (kept if features else length) + size
+        moved = 4 * size if element == "bool" else slices * slice_bytes
+        rows = BYTES_MOVED / (length + 4 + moved)
+    if rows < 0.8 or rows * length * slice_bytes > _MOST_INPUT_BYTES:
+        return None
+    return kind(element, (round(rows), length, *features), chance, skewed=skewed)
+
+
 _MIX: list[tuple[Callable[[random.Random], Case | None], int]] = [
     (_draw_flip, 40),
     (partial(_draw_repeat, cases.Repeat, "u8"), 40),
@@ -107,11 +129,13 @@ _MIX: list[tuple[Callable[[random.Random], Case | None], int]] = [
     (partial(_draw_segments, segment_cases.SegmentSoftmax, None), 12),
     *((partial(_draw_segments, segment_cases.SegmentScan, op), 4) for op in segment_cases.SCANS),
     (partial(_draw_segments, segment_cases.SegmentIndex, None), 8),
+    (partial(_draw_selection, selection_cases.Compress), 12),
+    (partial(_draw_selection, selection_cases.TrueIndices), 8),
 ]
 
 
 def draw(seed: int) -> list[Case]:
-    """260 distinct problems. One that repeats nothing or cannot be made to fit is drawn again."""
+    """280 distinct problems. One that repeats nothing or cannot be made to fit is drawn again."""
     rng = random.Random(seed)
     problems: list[Case] = []
     for draw_one, count in _MIX:

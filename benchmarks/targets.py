@@ -9,6 +9,8 @@ from benchmarks.results import (
     PLAIN_JAX,
     PROGRAM,
     SEGMENT_OPS,
+    SELECTING_OPS,
+    SORTING_OPS,
     UNUSED,
     USED,
     WITHOUT,
@@ -30,10 +32,19 @@ _SHARES = {
     "segment_softmax": (0.70, 0.50),
     "segment_scan": (0.80, 0.60),
     "segment_index": (0.85, 0.75),
+    "compress": (0.85, 0.70),
+    "true_indices": (0.70, 0.50),
 }
+# The mean shares that come first, on the way to those.
+_FIRST_SHARES = {"compress": 0.60, "true_indices": 0.45}
+# How many times as fast as the best peer on a GPU, on average: first and finally.
+_SPEEDUPS = {"group_by": (2, 4), "unique_options": (2, 4), "segment_sum": (1.5, 2.5)}
+# These are to be twice as fast as XLA on a CPU, and level with PyTorch and NumPy.
+_RAGGED_OPS = (*SEGMENT_OPS, *SELECTING_OPS, *SORTING_OPS)
 _RUN_LENGTH = ("unique_consecutive", "repeat_interleave", "repeat_interleave_grad")
 _MOST_LAUNCHES = {"flip": 1, "repeat": 1, "cast": 1} | dict.fromkeys(_RUN_LENGTH, 3)
 _LEVEL = 1.05
+_BEHIND_ATOMICS = 2.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,29 +99,44 @@ def _at_most(what: str, value: float | None, bound: float) -> Verdict:
     return Verdict(what, value, bound, is_share=False)
 
 
+def _over_best_peer(records: Iterable[Record]) -> list[float | None]:
+    return [ratio(each.time(), each.best_peer_time()) for each in records]
+
+
 def _gpu_tables(op: str, records: list[Record]) -> Iterator[Verdict]:
     if op == "unique":
         ratios = [ratio(each.time(), each.time("sort")) for each in records]
         yield _at_most("unique: worst time over the sort's", most(ratios), 1.2)
+    elif op in _SPEEDUPS:
+        over_best, (first, final) = mean(_over_best_peer(records)), _SPEEDUPS[op]
+        yield _at_most(f"{op}: mean time over the best peer's, first target", over_best, 1 / first)
+        yield _at_most(f"{op}: mean time over the best peer's", over_best, 1 / final)
     else:
         shares, (average, worst) = [each.share() for each in records], _SHARES[op]
+        if op in _FIRST_SHARES:
+            yield _at_least(
+                f"{op}: mean share, first target", mean_share(shares), _FIRST_SHARES[op]
+            )
         yield _at_least(f"{op}: mean share", mean_share(shares), average)
         yield _at_least(f"{op}: worst share", least(shares), worst)
-    behind = most(ratio(each.time(), each.best_peer_time()) for each in records)
-    yield _at_most(f"{op}: worst time over the best peer's", behind, _LEVEL)
+    if behind := _over_best_peer(each for each in records if not each.suits_atomics):
+        bound = 0.5 if op == "group_by" else _LEVEL
+        yield _at_most(f"{op}: worst time over the best peer's", most(behind), bound)
+    if behind := _over_best_peer(each for each in records if each.suits_atomics):
+        yield _at_most(f"{op}: time over atomics', where they suit", most(behind), _BEHIND_ATOMICS)
 
 
 def _cpu_tables(op: str, records: list[Record]) -> Iterator[Verdict]:
     over_xla = mean(ratio(each.time(), each.time("XLA")) for each in records)
-    yield _at_most(f"{op}: mean time over XLA's", over_xla, 0.5 if op in SEGMENT_OPS else _LEVEL)
-    if op in SEGMENT_OPS:
+    yield _at_most(f"{op}: mean time over XLA's", over_xla, 0.5 if op in _RAGGED_OPS else _LEVEL)
+    if op in _RAGGED_OPS:
         others = [ratio(each.time(), each.best_peer_time(("PyTorch", "NumPy"))) for each in records]
         if any(others):
             yield _at_most(
                 f"{op}: mean time over PyTorch's or NumPy's", mean(filter(None, others)), _LEVEL
             )
         return
-    over_best = mean(ratio(each.time(), each.best_peer_time()) for each in records)
+    over_best = mean(_over_best_peer(records))
     bound = 0.5 if op in _RUN_LENGTH else _LEVEL
     yield _at_most(f"{op}: mean time over the best peer's", over_best, bound)
 
@@ -140,25 +166,29 @@ def _default(results: Results) -> Iterator[Verdict]:
 
 
 def _gpu_shares(results: Results) -> Iterator[Verdict]:
-    for name, on_segments, bounds in [
+    for name, is_ragged, bounds in [
         ("sweep", False, (0.92, 0.63)),
-        ("segments' sweep", True, (0.80, 0.45)),
+        ("sweep of segments and selections", True, (0.80, 0.45)),
     ]:
         chosen = [
-            each for each in results.section("sweep") if (each.op in SEGMENT_OPS) == on_segments
+            each for each in results.section("sweep") if (each.op in _RAGGED_OPS) == is_ragged
         ]
         if shares := [each.share() for each in chosen]:
             yield _at_least(f"{name}: median share", median(shares), bounds[0])
             yield _at_least(f"{name}: worst share", least(shares), bounds[1])
     if shares := [each.share() for each in results.section("options", "flip")]:
         yield _at_least("flip in place: worst share", least(shares), 0.80)
+    if sorts := results.section("options", "unique_options"):
+        over_inverse = most(ratio(each.time(), results.base_of(each).time()) for each in sorts)
+        yield _at_most("unique's other options: worst time over inverse's", over_inverse, 1)
+    options = [each for each in results.section("options") if each not in sorts]
     for option, bound in {
         "where": 0.9,
         "return_index": 0.9,
         "return_inverse": 0.9,
         "starts": 0.8,
     }.items():
-        chosen = [each for each in results.section("options") if each.label.endswith(option)]
+        chosen = [each for each in options if each.label.endswith(option)]
         if kept := [ratio(each.share(), results.base_of(each).share()) for each in chosen]:
             yield _at_least(f"{option}: worst share over the plain call's", least(kept), bound)
     if over_xla := [ratio(each.time(), each.time("XLA")) for each in results.section("gradients")]:
@@ -171,7 +201,7 @@ def _overheads(results: Results) -> Iterator[Verdict]:
         # On a CPU, JAX's dispatch alone costs an encoder, with its three results, about that much.
         if (
             not each.op.endswith("_grad")
-            and each.op not in SEGMENT_OPS
+            and (each.op == "unique" or each.op not in _RAGGED_OPS)
             and (results.on_gpu or not each.op.startswith("unique"))
         ):
             eager = ratio(each.time("eager"), each.time("eager jnp.flip"))

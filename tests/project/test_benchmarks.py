@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import jax_baracuda as jb
@@ -22,11 +23,13 @@ from benchmarks import (
     cases,
     compile_time,
     fixed_cases,
+    grouping_cases,
     measure,
     report,
     results,
     sections,
     segment_cases,
+    selection_cases,
     sweep,
     targets,
     whole_programs,
@@ -64,7 +67,7 @@ def run(*entries):
         cases.UniqueConsecutive("f32", (2, 99), size=40, mean_run=3),
         cases.RepeatInterleave("f32", (2, 9), 2, "skewed"),
         cases.RepeatInterleaveGrad("bf16", (2, 9, 3), 2),
-        cases.Unique("i32", (2, 40), 9),
+        grouping_cases.Unique("i32", (2, 40), 9),
         *(segment_cases.SegmentReduce("f32", (2, 40, 3), 3, op) for op in ("mean", "argmax")),
         segment_cases.SegmentReduce("bf16", (2, 90), 3, "logsumexp", skewed=True, gradient=True),
         segment_cases.SegmentSoftmax("bf16", (2, 40), 3, gradient=True),
@@ -140,9 +143,15 @@ def test_program_is_judged_by_its_own_goal():
     assert figures == [(1.6, False), (pytest.approx(1), False)]
 
 
+def is_selection(case):
+    """The bytes of such a case are known only by counting its whole mask."""
+    return isinstance(case, selection_cases.Selection)
+
+
 def test_fixed_cases_move_the_bytes_that_their_shapes_say():
-    moved = {f"{case.op} {case.label}": case.bytes_moved for case in fixed_cases.TABLES}
-    assert len(moved) == len(fixed_cases.TABLES)
+    named = {f"{case.op} {case.label}": case for case in fixed_cases.TABLES}
+    assert len(named) == len(fixed_cases.TABLES)
+    moved = {name: case.bytes_moved for name, case in named.items() if not is_selection(case)}
     assert {case.op for case in fixed_cases.TABLES} == set(results.OPS)
     assert moved["flip f32[8192, 8192], (1)"] == 2 * 2**28
     assert moved["repeat_grad f32[4096, 4096], (2, 2)"] == 5 * 2**26
@@ -152,6 +161,17 @@ def test_fixed_cases_move_the_bytes_that_their_shapes_say():
     assert moved["segment_reduce f32[1, 67108864], sum, 8"] == 2**28 + 2 * 2**25
     assert moved["segment_reduce f32[16, 4194304], max, 8, skewed"] == 2**28 + 2 * 64 * 52428
     assert moved["segment_index i32[4096, 8192], 300"] == 2**28 + 4 * 4096 * 27
+    assert moved["group_by i32[4096, 4096], 64"] == 2**27 + 2**20
+    assert moved["unique_options i64[1, 262144], 50000, return_inverse"] == 12 * 312144 + 4
+    assert moved["segment_sum bf16[1048576, 512], 131072"] == 2**30 + 2**27 + 2**22
+
+
+def test_compress_has_the_largest_count_as_its_size_and_reads_only_kept_features():
+    narrow, wide = (selection_cases.Compress("f32", (3, 400, *f), 0.25) for f in ((), (5,)))
+    counts = np.sum(jax.device_get(jax.jit(wide.mask)()), 1)
+    assert counts.min() < wide.size == counts.max() == pytest.approx(100, abs=30)
+    assert narrow.bytes_moved == 3 * (400 * 5 + 4 * counts.max() + 4)
+    assert wide.bytes_moved == 3 * (400 + 20 * counts.max() + 4) + 20 * counts.sum()
 
 
 def test_cutting_a_case_keeps_an_odd_length_odd():
@@ -163,11 +183,11 @@ def test_cutting_a_case_keeps_an_odd_length_odd():
 def test_sweep_follows_its_seed_and_its_mix():
     problems = sweep.draw(3)
     assert problems == sweep.draw(3) != sweep.draw(4)
-    assert list(collections.Counter(case.op for case in problems).values()) == [40] * 3 + [
-        20
-    ] * 4 + [24, 12, 16, 8]
-    sizes = [case.bytes_moved for case in problems if not isinstance(case, cases.RepeatInterleave)]
-    assert all(250e6 < size < 600e6 for size in sizes)
+    mix = collections.Counter(case.op for case in problems)
+    assert list(mix.values()) == [40, 40, 40, 20, 20, 20, 20, 24, 12, 16, 8, 12, 8]
+    by_shape = [c for c in problems if not (isinstance(c, cases.RepeatInterleave) or is_selection(c))]
+    smallest_mask = min(filter(is_selection, problems), key=lambda case: case.mask_and_count_bytes)
+    assert all(250e6 < case.bytes_moved < 600e6 for case in [*by_shape, smallest_mask])
 
 
 @pytest.mark.parametrize("lost", [None, 0, 1], ids=["nothing", "a marker", "a kernel"])
@@ -215,6 +235,19 @@ def test_gpu_verdicts_cap_shares_and_ignore_peers_that_do_less():
         (0.8, 1.05),
         (0, 1),
     ]
+
+
+def test_sorts_are_judged_by_the_best_peer_and_one_sum_may_trail_atomics():
+    def record(op, native, **fields):
+        times = {"native": native, "XLA scatter": 400, "PyTorch plainly": 100}
+        return results.Record("tables", op, "", 1, None, True, 1, workspace=0, times=times, **fields)
+
+    records = [record("group_by", 40), record("segment_sum", 20)]
+    records.append(record("segment_sum", 180, suits_atomics=True))
+    measured = results.Results("", "", True, "", {}, 0, 0, {"XLA": 1.0}, records)
+    figures = [(round(each.value, 6), each.met) for each in targets.verdicts(measured)]
+    assert figures[:3] == [(0.4, True), (0.4, False), (0.4, True)]
+    assert figures[3:7] == [(0.6, True), (0.6, False), (0.2, True), (1.8, True)]
 
 
 def test_saved_run_gives_the_same_report_and_a_chart(tmp_path, capsys):
