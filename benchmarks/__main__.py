@@ -18,7 +18,7 @@ and a verdict on each target. The exit status is 1 if a call of the library fail
 result.
 
 sections:
-  programs   22 whole programs, beside the same in plain JAX
+  programs   24 whole programs, beside the same in plain JAX
   tables     the fixed cases, with all the peers
   sweep      280 seeded random problems, with XLA
   gradients  the value and the gradient of `compress` and the segments, with XLA

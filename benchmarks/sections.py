@@ -3,7 +3,14 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from benchmarks import compile_time, fixed_cases, segment_programs, sweep, whole_programs
+from benchmarks import (
+    compile_time,
+    fixed_cases,
+    grouping_programs,
+    segment_programs,
+    sweep,
+    whole_programs,
+)
 from benchmarks.cases import Case
 from benchmarks.results import PEERS
 
@@ -30,7 +37,11 @@ def _all_entries(section: str, seed: int, cuts: int) -> Iterator[Entry]:
 
     match section:
         case "programs":
-            programs = (*whole_programs.PROGRAMS, *segment_programs.PROGRAMS)
+            programs = (
+                *whole_programs.PROGRAMS,
+                *segment_programs.PROGRAMS,
+                *grouping_programs.PROGRAMS,
+            )
             yield from (Entry(section, cut(case), ("XLA",)) for case in programs)
         case "tables":
             yield from (Entry(section, cut(case), PEERS) for case in fixed_cases.TABLES)

@@ -87,7 +87,7 @@ class _OnTerms(Segmented):
     exact = False
 
     @property
-    def tolerance(self) -> float:
+    def tolerance(self) -> float:  # type: ignore[override]
         return 2**-8 if self.dtype.itemsize < 4 else 2**-13
 
     @property
@@ -153,10 +153,10 @@ def _scatters(solve: Callable) -> dict[str, Callable]:
 
 @dataclasses.dataclass(frozen=True)
 class _Reducing(_OnTerms):
-    reduction: str
+    reduction: Any
 
     @property
-    def exact(self) -> bool:
+    def exact(self) -> bool:  # type: ignore[override]
         """A gradient may divide by the number of ties."""
         return self.reduction not in ("mean", "logsumexp") and not self.gradient
 

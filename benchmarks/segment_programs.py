@@ -17,7 +17,7 @@ from benchmarks.results import PLAIN_JAX, PROGRAM
 from benchmarks.segment_cases import SegmentIndex
 
 
-class _SegmentProgram(Case):
+class SegmentProgram(Case):
     op = PROGRAM
     fuses = True
     goal = (PLAIN_JAX, 1)
@@ -30,7 +30,7 @@ class _SegmentProgram(Case):
         return self.xla_peers()[PLAIN_JAX](*inputs)
 
 
-class GraphAttention(_SegmentProgram):
+class GraphAttention(SegmentProgram):
     """One layer, forward and backward. `shape` is that of the messages: edges, heads, features.
 
     The edges are sorted by their receivers, whose degrees follow Zipf's law.
@@ -102,7 +102,7 @@ def _attend(to_edges: Callable, softmax: Callable, add: Callable, *inputs: Array
 
 
 @dataclasses.dataclass(frozen=True)
-class PackedPositions(_SegmentProgram, SegmentIndex):
+class PackedPositions(SegmentProgram, SegmentIndex):
     """The position ids of packed sequences, and the mask of the tokens that have a successor."""
 
     @property

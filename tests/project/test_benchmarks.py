@@ -73,6 +73,12 @@ def run(*entries):
         segment_cases.SegmentSoftmax("bf16", (2, 40), 3, gradient=True),
         segment_cases.SegmentScan("f32", (2, 8, 3), 3, "sum"),
         segment_cases.SegmentIndex("i32", (2, 40), 3),
+        selection_cases.Compress("bf16", (2, 40, 3), 0.3, skewed=True, gradient=True),
+        selection_cases.TrueIndices("bool", (2, 40), 0.3),
+        grouping_cases.GroupBy("i32", (2, 40), 5),
+        grouping_cases.UniqueWithOption("i64", (2, 12), 7),
+        grouping_cases.UniquePairs("i32", (1, 12, 2), 3),
+        grouping_cases.SegmentSum("bf16", (40, 3), 5, suits_atomics=True),
     ],
     ids=lambda case: case.op,
 )
@@ -109,7 +115,7 @@ def test_wrong_or_failing_contender_is_reported_and_not_timed():
 def test_whole_programs_agree_with_their_references_and_get_a_verdict():
     entries = sections.select(["programs"], [results.PROGRAM], "", True, seed=0, cuts=9)
     measured = run(*entries)
-    assert [record.errors for record in measured.records] == [{}] * 22
+    assert [record.errors for record in measured.records] == [{}] * 24
     contenders = {"default", "native", results.PLAIN_JAX, results.XLA_FORMS}
     assert all(set(record.times) == contenders for record in measured.records[:20])
     assert all(record.over_goal() for record in measured.records)
@@ -185,7 +191,9 @@ def test_sweep_follows_its_seed_and_its_mix():
     assert problems == sweep.draw(3) != sweep.draw(4)
     mix = collections.Counter(case.op for case in problems)
     assert list(mix.values()) == [40, 40, 40, 20, 20, 20, 20, 24, 12, 16, 8, 12, 8]
-    by_shape = [c for c in problems if not (isinstance(c, cases.RepeatInterleave) or is_selection(c))]
+    by_shape = [
+        c for c in problems if not (isinstance(c, cases.RepeatInterleave) or is_selection(c))
+    ]
     smallest_mask = min(filter(is_selection, problems), key=lambda case: case.mask_and_count_bytes)
     assert all(250e6 < case.bytes_moved < 600e6 for case in [*by_shape, smallest_mask])
 
@@ -240,7 +248,9 @@ def test_gpu_verdicts_cap_shares_and_ignore_peers_that_do_less():
 def test_sorts_are_judged_by_the_best_peer_and_one_sum_may_trail_atomics():
     def record(op, native, **fields):
         times = {"native": native, "XLA scatter": 400, "PyTorch plainly": 100}
-        return results.Record("tables", op, "", 1, None, True, 1, workspace=0, times=times, **fields)
+        return results.Record(
+            "tables", op, "", 1, None, True, 1, workspace=0, times=times, **fields
+        )
 
     records = [record("group_by", 40), record("segment_sum", 20)]
     records.append(record("segment_sum", 180, suits_atomics=True))
