@@ -30,6 +30,10 @@ def _checks(implementation: Implementation) -> dict[str, tuple[Any, np.ndarray, 
     cut: dict[str, Any] = how | {"counts": counts}
     positions = np.concatenate([np.arange(count) for count in counts])
     pairs: dict[str, Any] = how | {"counts": np.full(len(values), 2)}
+    kept, keys = np.flatnonzero(x > 50), x.astype(np.int32)
+    select = partial(jb.compress, where=x > 50, size=len(kept), **how)
+    points = np.stack([x // 10, x % 10], axis=1)
+    sizes = np.bincount(keys)
     return {
         "flip": (partial(jb.flip, **how), x, x[::-1]),
         "repeat": (repeat, x, np.tile(x, 3)),
@@ -44,6 +48,21 @@ def _checks(implementation: Implementation) -> dict[str, tuple[Any, np.ndarray, 
             partial(jb.unique, size=101, **how),
             values,
             (*np.unique(values, return_counts=True), 101),
+        ),
+        "unique of a long row": (
+            partial(jb.unique, size=101, **how),
+            x,
+            (np.arange(101), sizes, 101),
+        ),
+        "unique of pairs": (
+            partial(jb.unique, axis=0, size=101, **how),
+            points,
+            (np.unique(points, axis=0), sizes, 101),
+        ),
+        "unique_consecutive of pairs": (
+            partial(jb.unique_consecutive, axis=0, size=len(values), **how),
+            points,
+            (points[positions == 0], counts, len(values)),
         ),
         "repeat_interleave": (decode, values, x),
         "repeat_interleave's gradient": (
@@ -63,6 +82,23 @@ def _checks(implementation: Implementation) -> dict[str, tuple[Any, np.ndarray, 
             counts,
             (np.arange(len(counts)).repeat(counts), positions),
         ),
+        "compress": (select, x, (x[kept], len(kept))),
+        "compress's gradient": (
+            lambda g: jax.vjp(lambda x: select(x)[0], x)[1](g),
+            x[kept],
+            x * (x > 50),
+        ),
+        "true_indices": (
+            partial(jb.true_indices, size=len(kept), **how),
+            x > 50,
+            (kept, len(kept)),
+        ),
+        "group_by": (
+            partial(jb.group_by, num_groups=101, **how),
+            keys,
+            (keys.argsort(kind="stable"), sizes),
+        ),
+        "segment_sum": (partial(jb.segment_sum, segment_ids=keys, **how), x, np.bincount(keys, x)),
     }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import reference
 import segment_reference
+import selection_reference
 from programs import NATIVE, TARGETS, assert_trees_same, native_calls, pull_back
 from samples import random_counts, random_runs
 
@@ -32,6 +33,44 @@ def make_inputs(length, seed):
     return random_runs(length, np.int32, 50, seed), counts, terms
 
 
+def selection_inputs(keys, terms):
+    """Sorting is the slowest, so it gets shorter rows. The ids need more than one pass."""
+    short = slice(len(terms) // 8)
+    pairs = keys[short].reshape(-1, 2)
+    return keys > 0, terms[short].view(np.int32) & 1023, pairs, terms[short]
+
+
+def select_and_group(keys, terms):
+    where, ids, pairs, few_terms = selection_inputs(keys, terms)
+    (values, count), backward = jax.vjp(lambda x: jb.compress(x, where=where), terms)
+    return [
+        (values, count),
+        backward((terms, np.zeros((), jax.dtypes.float0))),
+        jb.true_indices(where),
+        jb.group_by(ids, 1000).order,
+        jb.unique(ids, size=1024, return_index=True, return_inverse=True),
+        jb.unique(pairs, axis=0, size=200),
+        jb.unique_consecutive(pairs, axis=0),
+        jb.segment_sum(few_terms, ids, 1000),
+    ]
+
+
+def check_selection(results, keys, terms):
+    where, ids, pairs, few_terms = selection_inputs(keys, terms)
+    exact = [
+        selection_reference.compress(terms, where),
+        selection_reference.put_back(terms, where),
+        selection_reference.true_indices(where),
+        selection_reference.group_by(ids, 1000).order,
+        reference.unique(ids, 1024),
+        reference.unique(pairs, 200, axis=0)[:3],
+        reference.encode(pairs, axis=0)[:3],
+    ]
+    assert_trees_same(results[:-1], exact)
+    sums = selection_reference.segment_sum(few_terms, ids, 1000)
+    np.testing.assert_allclose(results[-1], sums, atol=1e-3)
+
+
 def program(keys, counts, terms):
     size, runs = len(terms), terms[: len(counts)]
     return [
@@ -46,11 +85,13 @@ def program(keys, counts, terms):
         jax.jvp(lambda x: jb.segment_softmax(x, counts=counts), (terms,), (terms,)),
         jb.segment_scan(terms, counts=counts),
         Recurrence("native", 0, False, True)(terms, jnp.sign(terms), counts)[0],
+        select_and_group(keys, terms),
     ]
 
 
 def check(results, keys, counts, terms):
-    size = len(terms)
+    size, (*results, selected) = len(terms), results
+    check_selection(selected, keys, terms)
     exact = [
         reference.encode(keys, size // 16)[:3],
         reference.repeat_interleave(terms[: len(counts)], counts, 0, size),
@@ -78,7 +119,7 @@ def test_thousand_repeats_give_the_same_bits(platform, device, compiler_options)
     inputs = make_inputs(2**22 if platform == "cuda" else 2**17, seed=0)
     placed = jax.device_put(inputs, device)
     compiled = jax.jit(program).lower(*placed).compile(compiler_options)
-    assert native_calls(compiled) == sorted(TARGETS)
+    assert set(native_calls(compiled)) == set(TARGETS)
     first = compiled(*placed)
     check(first, *inputs)
 
@@ -98,7 +139,7 @@ def test_eight_threads_do_not_disturb_each_other(device, compiler_options):
     inputs = [make_inputs(2**18, seed) for seed in range(8)]
     placed = jax.device_put(inputs, device)
     compiled = jax.jit(program).lower(*placed[0]).compile(compiler_options)
-    assert native_calls(compiled) == sorted(TARGETS)
+    assert set(native_calls(compiled)) == set(TARGETS)
     alone = [jax.device_get(compiled(*each)) for each in placed]
 
     def work(thread):

@@ -34,12 +34,22 @@ VALID = {
     jb.segment_reduce: {"op": "max", "counts": [1, 0, 2], "axis": 1},
     jb.segment_scan: {"counts": [1, 0, 2], "axis": 1},
     jb.segment_softmax: {"counts": [1, 0, 2], "axis": 1},
+    jb.compress: {"where": X == 0, "axis": 1},
 }
+# All the arguments of the functions that have no `x`. The first is their array.
+WITHOUT_X = {
+    jb.segment_index: {"counts": [1, 0, 2]},
+    jb.true_indices: {"mask": X == 0},
+    jb.group_by: {"keys": INTS, "num_groups": 2},
+    jb.segment_sum: {"data": X, "segment_ids": np.int32([1, 0])},
+}
+COMPRESS, INDICES, GROUP, SUM = [jb.compress], [jb.true_indices], [jb.group_by], [jb.segment_sum]
 REDUCE, SOFTMAX, INDEX = [jb.segment_reduce], [jb.segment_softmax], [jb.segment_index]
 FOLDS = [*REDUCE, jb.segment_scan]
 SEGMENTS = [*FOLDS, *SOFTMAX]
 ENCODERS = [jb.unique_consecutive, jb.unique]
-RUN_LENGTH = [*ENCODERS, jb.repeat_interleave]
+RUN_LENGTH = [*ENCODERS, jb.repeat_interleave, *COMPRESS]
+MASKED = [*ENCODERS, *COMPRESS]
 DECODER = [jb.repeat_interleave]
 
 # The functions, the error, the arguments that replace valid ones, and what the message holds.
@@ -116,12 +126,27 @@ ERRORS = [
     (RUN_LENGTH, ValueError, {"x": INTS, "fill_value": 0.5}, "`fill_value` 0.5 … whole number"),
     (RUN_LENGTH, ValueError, {"x": INTS, "fill_value": np.nan}, "`fill_value` nan … whole number"),
     (RUN_LENGTH, ValueError, {"x": X > 0, "fill_value": np.int8(2)}, "`fill_value` 2 … 0 to 1"),
-    (ENCODERS, ValueError, {"x": 7}, "`x` … scalar … x[None]"),
-    (ENCODERS, ValueError, {"x": Traced((2**31,), "i1")}, "`x` … 2147483648 … shorter rows"),
-    (ENCODERS, TypeError, {"where": INTS}, "`where` … boolean … int8 … != 0"),
-    (ENCODERS, TypeError, {"where": [True]}, "`where` … [True] … jnp.asarray"),
+    (MASKED, ValueError, {"x": 7}, "`x` … scalar … x[None]"),
+    (MASKED, ValueError, {"x": Traced((1, 2**31), "i1")}, "`x` … 2147483648 … shorter rows"),
+    (MASKED, ValueError, {"axis": 2}, "`axis` 2 … from -2 to 1"),
+    (MASKED, TypeError, {"axis": None}, "`axis` … integer … None"),
+    (MASKED, TypeError, {"where": INTS}, "`where` … boolean … int8 … != 0"),
+    (MASKED, TypeError, {"where": [True]}, "`where` … [True] … jnp.asarray"),
     (ENCODERS, ValueError, {"where": X.T > 0}, "`where` … (3, 2) … (2, 3) … or 1"),
     (ENCODERS, ValueError, {"where": X[None] > 0}, "`where` … (1, 2, 3) … (2, 3) … or 1"),
+    (ENCODERS, ValueError, {"where": X > 0, "axis": 0}, "`where` … (2, 3) … axis 0, (2,) … or 1"),
+    (
+        ENCODERS,
+        ValueError,
+        {"x": np.ones((2, 5), "f4"), "axis": 0, "implementation": "native"},
+        "`implementation` … 20 bytes … 1 to 16 … implementation=None",
+    ),
+    (
+        ENCODERS,
+        ValueError,
+        {"x": X[:, :0], "axis": 0, "implementation": "native"},
+        "`implementation` … 0 bytes … 1 to 16 … implementation=None",
+    ),
     (ENCODERS, TypeError, {"equal_nan": None}, "`equal_nan` … True or False … None"),
     (ENCODERS, TypeError, {"return_index": 1}, "`return_index` … True or False … 1"),
     (ENCODERS, TypeError, {"return_inverse": "y"}, "`return_inverse` … True or False … 'y'"),
@@ -202,8 +227,57 @@ ERRORS = [
     (INDEX, ValueError, {"counts": Traced((3,), "i4")}, "`size` … `counts` is traced … Pass"),
     (INDEX, ValueError, {"counts": [2**31 - 1, 1]}, "`counts` … 2147483648 … `size`"),
     (INDEX, ValueError, {"size": -1}, "`size` … 0 to 2**31 - 1 … -1"),
-    (INDEX, ValueError, {"implementation": "gpu"}, "`implementation` … \"native\" … 'gpu'"),
+    (WITHOUT_X, ValueError, {"implementation": "gpu"}, "`implementation` … \"native\" … 'gpu'"),
+    (COMPRESS, TypeError, {"where": None}, "`where` … None … jnp.asarray"),
+    (COMPRESS, ValueError, {"where": True}, "`where` … () … (3,) or (2, 3)"),
+    (COMPRESS, ValueError, {"where": X[:, :1] > 0}, "`where` … (2, 1) … (3,) or (2, 3)"),
+    (COMPRESS, ValueError, {"where": np.ones((3, 3), bool)}, "`where` … (3, 3) … (3,) or (2, 3)"),
+    (COMPRESS, ValueError, {"axis": 0}, "`where` … (2, 3) … shape (2,) … pass axis=1"),
+    (INDICES, TypeError, {"mask": INTS}, "`mask` … boolean … int8 … mask != 0"),
+    (INDICES, TypeError, {"mask": [True]}, "`mask` … [True] … jnp.asarray"),
+    (INDICES, ValueError, {"mask": True}, "`mask` … scalar … mask[None]"),
+    (INDICES, ValueError, {"mask": Traced((2**31,), bool)}, "`mask` … 2147483648 … shorter rows"),
+    (INDICES, ValueError, {"size": -1}, "`size` … 0 to 2**31 - 1 … -1"),
+    (GROUP, TypeError, {"keys": X}, "`keys` … integers … float32 … astype"),
+    (GROUP, TypeError, {"keys": X > 0}, "`keys` … integers … bool … astype"),
+    (GROUP, TypeError, {"keys": KEYS}, "`keys` … integers … key"),
+    (GROUP, TypeError, {"keys": [1]}, "`keys` … [1] … jnp.asarray"),
+    (GROUP, ValueError, {"keys": 1}, "`keys` … scalar … keys[None]"),
+    (GROUP, ValueError, {"keys": np.array([2**32])}, "`keys` … 4294967296 … jax_enable_x64"),
+    (GROUP, ValueError, {"keys": Traced((2**31,), "i1")}, "`keys` … 2147483648 … shorter rows"),
+    (GROUP, ValueError, {"num_groups": -1}, "`num_groups` … 0 to 2**31 - 1 … -1"),
+    (GROUP, ValueError, {"num_groups": 2**31}, "`num_groups` … 0 to 2**31 - 1 … 2147483648"),
+    (GROUP, TypeError, {"num_groups": None}, "`num_groups` … integer … None"),
+    (GROUP, TypeError, {"num_groups": Traced((), "i4")}, "`num_groups` … traced … static_arg"),
+    (GROUP, TypeError, {"return_inverse": 1}, "`return_inverse` … True or False … 1"),
+    (SUM, TypeError, {"data": [1, 2]}, "`data` … [1, 2] … jnp.asarray"),
+    (SUM, TypeError, {"data": KEYS}, "`data` … PRNG keys … key_data"),
+    (
+        SUM,
+        TypeError,
+        {"data": X.astype(jnp.int4), "implementation": "native"},
+        "`implementation` … int4 … implementation=None",
+    ),
+    (SUM, TypeError, {"segment_ids": [1, 0]}, "`segment_ids` … [1, 0] … jnp.asarray"),
+    (SUM, TypeError, {"segment_ids": X[:, 0]}, "`segment_ids` … integers … float32 … astype"),
+    (SUM, ValueError, {"segment_ids": 1}, "`segment_ids` … scalar … segment_ids[None]"),
+    (SUM, ValueError, {"segment_ids": INTS}, "`segment_ids` … one axis … (2, 3) … jax.vmap"),
+    (SUM, ValueError, {"segment_ids": INTS[0]}, "`segment_ids` … (3,) … (2, 3) … one id for each"),
+    (SUM, ValueError, {"segment_ids": Traced((2,), "i4")}, "`num_segments` … traced … Pass"),
+    (
+        SUM,
+        ValueError,
+        {"segment_ids": np.uint32([0, 2**31])},
+        "`segment_ids` … 2147483648 … `num_segments`",
+    ),
+    (SUM, ValueError, {"num_segments": -1}, "`num_segments` … 0 to 2**31 - 1 … -1"),
+    (SUM, TypeError, {"num_segments": Traced((), "i4")}, "`num_segments` … traced … static_arg"),
+    (SUM, TypeError, {"indices_are_sorted": 1}, "`indices_are_sorted` … True or False … 1"),
 ]
+
+
+def valid_arguments(function):
+    return WITHOUT_X.get(function) or {"x": X, **VALID[function]}
 
 
 @pytest.mark.usefixtures("on_cpu")
@@ -216,8 +290,7 @@ ERRORS = [
     ],
 )
 def test_bad_argument_is_named_with_its_value_and_a_remedy(function, error, arguments, message):
-    valid = {"counts": [1, 0, 2]} if function in INDEX else {"x": X, **VALID[function]}
-    arguments = valid | arguments
+    arguments = valid_arguments(function) | arguments
     traced = {name: value.type for name, value in arguments.items() if isinstance(value, Traced)}
     pattern = ".*".join(map(re.escape, message.split(" … ")))
     with pytest.raises(error, match=f"^{function.__name__}: .*{pattern}"):
@@ -225,12 +298,13 @@ def test_bad_argument_is_named_with_its_value_and_a_remedy(function, error, argu
 
 
 def lower(function, platform, **arguments):
-    traced = jax.jit(lambda x: function(x, **VALID[function] | arguments)).trace(X)
+    (_, first), *others = valid_arguments(function).items()
+    traced = jax.jit(lambda first: function(first, **dict(others) | arguments)).trace(first)
     return traced.lower(lowering_platforms=(platform,)).as_text()
 
 
 @pytest.mark.usefixtures("on_cpu")
-@pytest.mark.parametrize("function", VALID)
+@pytest.mark.parametrize("function", [*VALID, *INDICES, *GROUP, *SUM])
 def test_platform_without_kernels_gets_xla_or_an_error(function):
     assert "@jax_baracuda" in lower(function, "cpu", implementation="native")
     assert "jax_baracuda " not in lower(function, "tpu")
@@ -313,13 +387,19 @@ NOT_VALUES = {
         (jb.segment_reduce, "starts", np.int32([0, 1, 1])),
         (jb.segment_reduce, "order", np.int32([2, 1, 0])),
         (jb.segment_reduce, "fill_value", np.float32(2)),
+        (jb.compress, "where", np.ones(3, bool)),
+        (jb.true_indices, "mask", np.ones(3, bool)),
+        (jb.group_by, "keys", np.int32([2])),
+        (jb.group_by, "num_groups", np.int32(2)),
+        (jb.segment_sum, "data", np.float32([2, 1])),
+        (jb.segment_sum, "segment_ids", np.int32([2, 1])),
         (jb.unique, "size", np.int32(2)),
         (jb.unique, "where", np.ones(3, bool)),
         (jb.unique, "fill_value", np.float32(2)),
     ],
 )
 def test_array_without_plain_values_is_refused_by_name(function, name, value, kind):
-    arguments = {"x": np.ones((2, 3), np.float32), **VALID[function], name: NOT_VALUES[kind](value)}
+    arguments = valid_arguments(function) | {name: NOT_VALUES[kind](value)}
     with pytest.raises(TypeError, match=f"^{function.__name__}: `{name}` is .*{kind}"):
         function(**arguments)
 
@@ -343,7 +423,7 @@ def test_runs_taken_for_a_pair_or_a_sequence_name_their_fields():
 
 def test_every_operation_has_a_valid_call():
     functions = filter(inspect.isfunction, vars(jb).values())
-    assert {*VALID, *INDEX} == {
+    assert {*VALID, *WITHOUT_X} == {
         f for f in functions if "implementation" in inspect.signature(f).parameters
     }
 

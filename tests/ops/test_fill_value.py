@@ -23,12 +23,17 @@ def sorted_and_encoded(x, fill_value, **options):
     return jb.unique(x, fill_value=fill_value, **options).values[1]
 
 
+def selected(x, fill_value, **options):
+    return jb.compress(x, where=np.array([False, True]), fill_value=fill_value, **options)[0][1]
+
+
 @pytest.mark.parametrize(
     ("padding", "target"),
     [
         (decoded, "repeat_interleave"),
         (encoded, "unique_consecutive"),
         (sorted_and_encoded, "unique"),
+        (selected, "compress"),
     ],
 )
 def test_fill_value_is_converted_as_by_cast(implementation, padding, target):

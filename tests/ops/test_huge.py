@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import reference
 import segment_reference
+import selection_reference
 from jax import lax
 from programs import assert_trees_same, native_calls, pull_back, run
 from samples import assert_same
@@ -187,16 +188,118 @@ def test_unique_consecutive_gradient(need, rows):
     assert_same(run_to_ends(gradient, x, target="unique_consecutive"), host * starts)
 
 
-@pytest.mark.parametrize(("where", "target"), [(None, "unique"), (True, "unique_consecutive")])
-def test_unique(platform, need, rows, where, target):
-    if platform == "cpu" and where:
-        pytest.skip("XLA's sort takes many minutes on the CPU")
-    need(6 * rows * COLUMNS)
-    # Short rows keep the sort quick.
+@pytest.mark.parametrize("where", [None, True])
+def test_unique_of_short_rows(need, rows, where):
+    need(2.5 * rows * COLUMNS if where else 1.6 * rows * COLUMNS)
     shape = (rows * 1025, 1023)
     x, host = on_device(shape, np.uint8), on_host(ends(shape[0]), np.uint8, columns=1023)
-    result = run_to_ends(lambda x: jb.unique(x, size=110, where=where), x, target=target)
+    result = run_to_ends(lambda x: jb.unique(x, size=110, where=where), x, target="unique")
     assert_trees_same(result, reference.unique(host, 110)[:3])
+
+
+def test_unique_of_long_rows(need, rows):
+    need(10.2 * rows * COLUMNS)
+    x, host = on_device((rows, COLUMNS), np.uint8), on_host(ends(rows), np.uint8)
+    result = run_to_ends(lambda x: jb.unique(x, size=110), x, target="unique")
+    assert_trees_same(result, reference.unique(host, 110)[:3])
+
+
+@pytest.mark.parametrize(
+    ("function", "encode", "bytes_for_each"),
+    [(jb.unique_consecutive, reference.encode, 2.4), (jb.unique, reference.unique, 5.4)],
+)
+def test_keys_of_several_parts(need, rows, function, encode, bytes_for_each):
+    need(bytes_for_each * rows * COLUMNS)
+    columns = COLUMNS + 9  # A multiple of 16.
+    x, host = on_device((rows, columns), np.uint8, 99), on_host(ends(rows), np.uint8, 99, columns)
+
+    def runs(x):
+        return function(x.reshape(rows, -1, 16), axis=1, size=500, return_inverse=True)
+
+    expected = encode(host.reshape(4, -1, 16), 500, axis=1)
+    result = run_to_ends(runs, x, target=f"{function.__name__}_parts")
+    assert_trees_same(result, [*expected[:3], expected.inverse])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_compress_and_its_gradient(need, rows, axis):
+    need(2.1 * rows * COLUMNS)
+    x, host = on_device((rows, COLUMNS), np.uint8), on_host(ends(rows), np.uint8)
+    if axis == 0:
+        where = np.arange(rows) != 1
+        expected = [on_host([0, 2, rows - 1, 0], "u1"), on_host([0, 0, rows - 3, rows - 2], "u1")]
+        expected[0][-1] = expected[1][1] = 0
+    else:
+        where = np.arange(COLUMNS) % 7 > 0
+        expected = (
+            selection_reference.compress(host, where, 1)[0],
+            selection_reference.put_back(host, where, 1),
+        )
+
+    def values(x, where):
+        return jb.compress(x, where=where, axis=axis)[0]
+
+    assert_same(run_to_ends(values, x, where, target="compress"), expected[0])
+    result = run_to_ends(lambda x, m: pull_back(values)(x, x, m), x, where, target="compress_grad")
+    assert_same(result, expected[1])
+
+
+def test_true_indices(need, rows):
+    need(5.1 * rows * COLUMNS)
+    mask, host = on_device((rows, COLUMNS), bool), on_host(ends(rows), bool)
+    result = run_to_ends(jb.true_indices, mask, target="true_indices")
+    assert_trees_same(result, selection_reference.true_indices(host))
+
+
+def test_longest_mask_is_all_true(need):
+    length = 2**31 - 1
+    need(1.1 * length)
+    index, count = run(
+        functools.partial(jb.true_indices, size=2), jnp.ones(length, bool), calls=["true_indices"]
+    )
+    assert (index.tolist(), count.item()) == ([0, 1], length)
+
+
+def test_group_by_of_short_rows(need, rows):
+    need(5.2 * rows * COLUMNS)
+    shape = (rows * 1025, 1023)
+    keys, host = on_device(shape, np.int8), on_host(ends(shape[0]), np.int8, columns=1023)
+    result = run_to_ends(lambda keys: jb.group_by(keys, 20), keys, target="group_by")
+    assert_trees_same(result, selection_reference.group_by(host, 20)[:2])
+
+
+def test_group_by_of_long_rows(need):
+    rows = 2**11 + 3
+    need(20.2 * rows * COLUMNS)
+    keys, host = on_device((rows, COLUMNS), np.int8), on_host(ends(rows), np.int8)
+    result = run_to_ends(lambda keys: jb.group_by(keys, 90), keys, target="group_by")
+    assert_trees_same(result, selection_reference.group_by(host, 90)[:2])
+
+
+def test_most_groups(need):
+    most = 2**31 - 1
+    need(4.1 * most)
+
+    def program(keys):
+        groups = jb.group_by(keys, most)
+        return groups.order, groups.counts[:2], groups.counts[-2:]
+
+    result = run(program, np.int32([most, most - 1, -1, 1, most - 1]), calls=["group_by"])
+    assert [each.tolist() for each in result] == [[3, 1, 4, 0, 2], [0, 1], [0, 2]]
+
+
+def test_segment_sum_and_its_gradient(need, rows):
+    need(2.1 * rows * COLUMNS)
+    x, ids = on_device((rows, COLUMNS), np.uint8), np.full(rows, -1, np.int32)
+    ids[ends(rows)] = 1, 0, 0, 1
+
+    def program(x, ids):
+        sums = jb.segment_sum(x, ids, 2)
+        return sums, pull_back(jb.segment_sum)(x, sums, ids, 2)
+
+    sums, gradient = run(program, x, ids, calls=["group_by", "segment_reduce"])
+    expected = selection_reference.segment_sum(on_host(ends(rows), np.uint8), ids[ends(rows)], 2)
+    assert_trees_same([sums, rows_at_ends(gradient)], [expected, expected[[1, 0, 0, 1]]])
 
 
 def test_repeat_interleave(need, rows):

@@ -94,6 +94,30 @@ def test_unique(implementation):
         cases.add(expected, jb.unique, f32([4, nan, -1, 4, nan]), size=3)
         expected = f32([-3e-41, 0, 3e-41]), i32([1, 1, 1]), i32(3)
         cases.add(expected, jb.unique, f32([3e-41, 0, -3e-41]))
+    with Cases(implementation, "unique_parts") as cases:
+        expected = f32([[0, 5], [nan, 1], [nan, 2]]), i32([1, 1, 2]), i32(3)
+        cases.add(expected, jb.unique, f32([[nan, 2], [nan, 1], [0, 5], [nan, 2]]), axis=0, size=3)
+
+
+def test_dropped_ids(implementation):
+    def program(x, ids):
+        y, backward = jax.vjp(lambda x: jb.segment_sum(x, ids, 2, implementation=implementation), x)
+        return y, *backward(jnp.ones_like(y))
+
+    calls = if_native(implementation, "group_by", "segment_reduce")
+    results = run(program, f32([1, nan, 4, inf]), i32([0, 2, 1, -1]), calls=calls)
+    assert [each.tolist() for each in results] == [[1, 4], [1, 0, 1, 0]]
+
+
+def test_keys_out_of_range(implementation):
+    with Cases(implementation, "group_by") as cases:
+        cases.add((i32([2, 0, 4, 1, 3]), i32([1, 0, 2])), jb.group_by, i32([2, -1, 0, 7, 2]), 3)
+
+
+def test_padding_that_looks_real(implementation):
+    with Cases(implementation, "true_indices") as cases:
+        mask = np.array([True, False, True])
+        cases.add((i32([0, 2, 3, 3]), i32(2)), jb.true_indices, mask, size=4)
 
 
 def test_repeat_interleave(implementation):
@@ -152,6 +176,14 @@ def test_sum_of_a_segment_does_not_stall(implementation, dtype, length):
 
     calls = if_native(implementation, "segment_reduce", "segment_scan")
     assert run(program, jnp.ones(length, dtype), calls=calls) == (length, length)
+
+
+@pytest.mark.parametrize(("dtype", "length"), [(BF16, 1000), (np.float32, 2**25)])
+def test_sum_by_ids_does_not_stall(dtype, length):
+    def program(x):
+        return jb.segment_sum(x, jnp.zeros(length, np.int8), 1)[0]
+
+    assert run(program, jnp.ones(length, dtype), calls=["group_by", "segment_reduce"]) == length
 
 
 def test_derivatives_of_reductions(implementation):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import reference
 import segment_reference
+import selection_reference
 from hypothesis import strategies as st
 from programs import NATIVE, assert_trees_same, pull_back, run
 from samples import (
@@ -18,6 +19,7 @@ from samples import (
     assert_same,
     random_bits,
     random_counts,
+    random_keys,
     random_mask,
     random_runs,
 )
@@ -233,3 +235,65 @@ def test_softmax_sums_to_one_and_is_the_gradient_of_logsumexp(data):
     np.testing.assert_allclose(sums, 1, rtol=1e-5)
     for each in (y, gradient):
         np.testing.assert_allclose(each, np.exp(np.float64(x) - spread), rtol=1e-5)
+
+
+@for_any(12)
+def test_compress_gathers_at_the_true_indices_and_its_gradient_is_its_adjoint(data):
+    x = random_bits(data.draw(shapes(3)), data.draw(st.sampled_from(INTEGERS)))
+    axis = data.draw(st.integers(0, x.ndim - 1))
+    where = random_mask(x.shape[: axis + 1], data.draw(st.sampled_from([1, 0.999, 0.5, 0.001])))
+    size = data.draw(st.integers(1, 2 * x.shape[axis]))
+    expected = selection_reference.compress(x, where, axis, size)
+    y = random_bits(expected[0].shape, x.dtype, seed=1)
+
+    def program(x, y, where):
+        select = functools.partial(jb.compress, where=where, axis=axis, size=size)
+        return select(x), jb.true_indices(where, size=size), pull_back(lambda x: select(x)[0])(x, y)
+
+    calls = ["compress", "compress_grad", "true_indices"]
+    forward, indices, backward = run(program, x, y, where, calls=calls)
+    assert_trees_same([forward, indices], [expected, selection_reference.true_indices(where, size)])
+    assert dot(forward[0], y) == dot(x, backward)
+
+
+@for_any(12)
+def test_group_by_is_a_stable_sort_with_its_histogram(data):
+    shape = data.draw(shapes(2, max_size=2**17))
+    num_groups = min(data.draw(LENGTHS), 2**20 // math.prod(shape[:-1]))
+    keys = random_keys(shape, num_groups).astype(data.draw(st.sampled_from(INTEGERS)))
+    group = functools.partial(jb.group_by, num_groups=num_groups, return_inverse=True)
+    expected = selection_reference.group_by(keys, num_groups)
+    assert_trees_same(run(group, keys, calls=["group_by"]), expected)
+
+
+@for_any(6)
+def test_segment_sum_agrees_with_jax_ops_on_integers_and_has_its_adjoint(data):
+    x, num_segments = random_bits(data.draw(shapes(2, 2**16)), np.int32), data.draw(LENGTHS)
+    num_segments = min(num_segments, 2**18 // x[0].size)
+    ids, y = random_keys(len(x), num_segments), random_bits((num_segments, *x.shape[1:]), np.int32)
+
+    def program(x, y, ids):
+        sums = [module.segment_sum(x, ids, num_segments) for module in (jb, jax.ops)]
+        return *sums, pull_back(jb.segment_sum)(x, y, ids, num_segments)
+
+    ours, theirs, backward = run(program, x, y, ids, calls=["group_by", "segment_reduce"])
+    assert_same(ours, theirs)
+    assert dot(ours, y) == dot(x, backward)
+
+
+@for_any(16)
+def test_keys_of_any_number_of_parts_agree_with_numpy(data):
+    shape, dtype = data.draw(shapes(2, 2**16)), data.draw(st.sampled_from(NUMBERS))
+    parts = data.draw(st.just(1) | st.integers(2, 16 // dtype.itemsize))
+    x = data.draw(st.sampled_from([random_bits, random_runs]))((*shape, parts), dtype)
+    where = random_mask(shape, data.draw(st.sampled_from([1, 0.5, 0.001])))
+    size, equal_nan = data.draw(st.integers(0, 2 * shape[-1])), data.draw(st.booleans())
+    options = {"axis": -2, "size": size, "equal_nan": equal_nan}
+
+    def program(x, where):
+        places = {"return_index": True, "return_inverse": True}
+        return [f(x, where=where, **options, **places) for f in (jb.unique, jb.unique_consecutive)]
+
+    calls = [name + "_parts" * (parts > 1) for name in ("unique", "unique_consecutive")]
+    expected = [f(x, where=where, **options) for f in (reference.unique, reference.encode)]
+    assert_trees_same(run(program, x, where, calls=calls), expected)

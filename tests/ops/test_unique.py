@@ -37,10 +37,8 @@ distinct_forms = pytest.mark.parametrize(
 def add(cases, function, x, index=False, inverse=False, **options):
     runs = REFERENCES[function](x, **options)
     if cases.target:
-        is_plain = not (index or inverse) and options.get("where") is None
-        is_short = x.shape[-1] <= (2048 if x.itemsize == 8 else 4096)
-        sorts = function is jb.unique and is_plain and is_short and options.get("size", 0) <= 16384
-        cases.target = "unique" if sorts else "unique_consecutive"
+        has_parts = x.size != runs.inverse.size
+        cases.target = function.__name__ + "_parts" * has_parts
     expected = [*runs[:3]] + [runs.index] * index + [runs.inverse] * inverse
     cases.add(expected, function, x, return_index=index, return_inverse=inverse, **options)
 
@@ -91,6 +89,7 @@ def test_size_cuts_or_pads_and_num_runs_stays_true(cases, function):
     with cases:
         for size in (0, 1, 100_001):
             add(cases, function, x, True, True, size=size, fill_value=-7)
+        add(cases, function, x, size=100_001, fill_value=-7)
 
 
 @distinct_forms
@@ -144,25 +143,118 @@ def test_many_rows_shorter_than_a_warp(cases):
             add(cases, jb.unique_consecutive, x, True, True, where=random_mask(shape))
 
 
-def test_unique_on_both_sides_of_what_its_kernel_sorts():
+def test_unique_on_both_sides_of_what_one_block_sorts():
     with Cases("native", "unique") as cases:
-        for dtype, longest in [(np.uint8, 4096), (np.float32, 4096), (np.int64, 2048)]:
-            for length in (longest, longest + 1):
-                add(cases, jb.unique, random_runs((2, length), dtype), size=3000)
-        for size in (16384, 16385):
-            add(cases, jb.unique, random_runs((2, 9), np.float16), size=size, equal_nan=False)
+        for dtype in (np.uint8, np.float32, np.int64):
+            for length in (4096, 4097):
+                x = random_runs((2, length), dtype)
+                add(cases, jb.unique, x, size=3000)
+                add(cases, jb.unique, x, True, True, size=20_000, where=random_mask(x.shape))
 
 
-def test_unique_after_xlas_sort_keeps_the_bits_of_every_dtype():
+@pytest.mark.parametrize("with_places", [False, True])
+def test_unique_of_long_rows_keeps_the_first_bits_of_every_dtype(with_places):
+    """Among the floats are zeros of both signs and NaNs of several payloads."""
     with Cases("native", "unique") as cases:
-        for dtype in NUMBERS:
-            add(cases, jb.unique, random_runs((21, 15), dtype), size=16385, fill_value=1)
+        for i, dtype in enumerate(NUMBERS):
+            x = random_runs((3, 13_001), dtype)
+            where = random_mask(x.shape) if i % 2 == with_places else None
+            add(cases, jb.unique, x, with_places, with_places, where=where, size=99, fill_value=1)
 
 
-def test_unique_of_long_rows():
+def test_unique_of_long_rows_with_every_combination_of_options():
+    x, mask = random_runs((2, 20_001), np.float32, 2), random_mask((2, 20_001))
+    with Cases("native", "unique") as cases:
+        for where, *flags, equal_nan in itertools.product((None, mask), *[(False, True)] * 3):
+            add(cases, jb.unique, x, *flags, where=where, equal_nan=equal_nan, size=2000)
+
+
+def test_unique_of_long_rows_whose_keys_differ_in_any_bytes():
+    """A radix sort skips the bytes in which all keys agree. Here that differs from row to row."""
+    varying = np.uint64([0, 0xFF, 0xFFFFF, 0xFF00FF00, 0xF << 60, 0x101 << 31, 2**64 - 1])
+    words = random_bits((len(varying), 30_001), np.uint64) & varying[:, None] | np.uint64(1 << 20)
+    with Cases("native", "unique") as cases:
+        for x in (words.view(np.int64), words.astype(np.uint32), words.view(np.float64)):
+            add(cases, jb.unique, x)
+            add(cases, jb.unique, x, True, True, size=10_000)
+        add(cases, jb.unique, small_integers(30_001, np.int32), inverse=True)
+
+
+def test_unique_of_long_rows_of_many_values():
+    where = np.stack([np.arange(100_001) > 99_000, np.zeros(100_001, bool)])
     with Cases("native", "unique") as cases:
         add(cases, jb.unique, random_bits((2, 100_001), np.float16), size=70_000)
         add(cases, jb.unique, random_bits(100_001, np.int16), True, True)
+        add(cases, jb.unique, random_bits((2, 100_001), np.float32), True, True, where=where)
+        add(cases, jb.unique, random_bits((2, 100_001), np.int32), inverse=True, size=0)
+
+
+def random_parts(shape, dtype, mean_length=3):
+    """Keys along axis 1 that come again, in runs, and of which some differ in one part only."""
+    rng, pool = np.random.default_rng(0), random_runs((40, *shape[2:]), dtype, 1)
+    flat = pool.reshape(40, -1)
+    is_own = np.arange(flat.shape[1]) == rng.integers(flat.shape[1], size=(20, 1))
+    flat[1::2] = np.where(is_own, flat[1::2], flat[::2])
+    run = np.cumsum(rng.random(shape[:2]) < 1 / mean_length).reshape(shape[:2])
+    return pool[rng.integers(40, size=run.size + 1)[run]]
+
+
+@both
+@pytest.mark.parametrize("length", [45, 9001])
+def test_keys_of_several_parts_of_every_dtype(function, length):
+    with Cases("native", function.__name__) as cases:
+        for i, dtype in enumerate(NUMBERS):
+            for parts in {max(16 // dtype.itemsize - 1, 2), 16 // dtype.itemsize, 2}:
+                x, places = random_parts((3, length, parts), dtype), (i + parts) % 2 == 0
+                options = {"equal_nan": parts == 2, "size": 50, "fill_value": 1}
+                where = random_mask(x.shape[:2]) if i % 3 == 0 else None
+                add(cases, function, x, places, places, axis=1, where=where, **options)
+
+
+@both
+def test_keys_of_several_parts_in_rows_of_any_length(function):
+    with Cases("native", function.__name__) as cases:
+        for shape in [(9001, 3, 2), (2, 4096, 4), (2, 4097, 4), (2, 100_003, 3)]:
+            add(cases, function, random_parts(shape, np.float32), True, True, axis=1)
+        add(cases, function, random_bits((50_001, 2), np.int64), inverse=True, axis=0)
+        add(cases, function, small_integers((50_001, 4), np.int32), True, axis=0, size=999)
+
+
+@both
+def test_all_axes_after_axis_make_up_a_key(cases, function):
+    x, where = random_parts((2, 30, 2, 1, 2), np.float16), random_mask(30)
+    with cases:
+        add(cases, function, x, True, True, axis=-4, where=where, equal_nan=False, fill_value=3)
+        add(cases, function, x[0, :, :1, :, :1], axis=0, size=40)
+
+
+@both
+def test_keys_that_are_wide_complex_or_empty_fall_back_to_xla(function):
+    problems = [((2, 60, 19), np.int8), ((2, 60, 2), np.complex64)]
+    with Cases(None, None) as cases:
+        for shape, dtype in problems:
+            where = random_mask(shape[:2])
+            add(cases, function, random_parts(shape, dtype), True, True, axis=1, where=where)
+        add(cases, function, np.zeros((2, 4, 0), np.int8), True, True, axis=1)
+        add(cases, function, np.zeros((2, 0, 3), np.int8), True, True, axis=1, size=2)
+
+
+def test_distinct_rows_are_numpys():
+    x = small_integers((500, 3), np.int32)
+    values, index, inverse, counts = np.unique(x, True, True, True, axis=0)
+    expected = [values, *map(np.int32, (counts, len(values), index, inverse.ravel()))]
+    options = {"size": len(values), "return_index": True, "return_inverse": True}
+    with Cases("native", "unique_parts") as cases:
+        cases.add(expected, jb.unique, x, axis=0, **options)
+
+
+def test_padding_of_keys_of_several_parts_gives_its_cotangent_to_the_fill_value():
+    def loss(x, fill):
+        return (jb.unique(x, axis=0, fill_value=fill).values * weights).sum()
+
+    x, weights = np.float32([[2, 1], [1, 3], [2, 1]]), np.float32([[1, 2], [4, 8], [16, 32]])
+    x_bar, fill_bar = run(jax.grad(loss, (0, 1)), x, np.float32(0), calls=["unique_parts"])
+    assert (x_bar.tolist(), fill_bar) == ([[4, 8], [1, 2], [0, 0]], 48)
 
 
 def test_decoding_an_encoding_gives_the_rows_back(implementation):
@@ -184,7 +276,7 @@ def test_values_have_the_derivative_of_a_gather(implementation, function):
         runs = function(x, where=where, size=1000, fill_value=fill, implementation=implementation)
         return (runs.values * weights).sum()
 
-    calls = if_native(implementation, "unique_consecutive")
+    calls = if_native(implementation, function.__name__)
     gradients = run(jax.grad(loss, (0, 1)), x.astype(jnp.bfloat16), np.float32(3), calls=calls)
     index = REFERENCES[function](x, where=where, size=1000).index
     expected = np.zeros((2, 10))

@@ -53,6 +53,8 @@ def test_result_types_are_those_of_jax_numpy(x64):
         (lambda x: jb.repeat_interleave(x, 1, size=2), lambda x: jnp.repeat(x, 2)),
         (lambda x: jb.unique_consecutive(x[None]).values, lambda x: x[None]),
         (lambda x: jb.unique(x[None]).values, lambda x: x[None]),
+        (lambda x: jb.unique(x[None, None], axis=0).values, lambda x: x[None, None]),
+        (lambda x: jb.compress(x[None], where=np.ones(1, bool))[0], lambda x: x[None]),
         (lambda x: jb.cast(x, np.complex64), lambda x: x.astype(np.complex64)),
     ]
     with jax.enable_x64(x64):

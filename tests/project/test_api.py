@@ -15,6 +15,7 @@ import pytest
 from operations import EXAMPLES
 from packaging.requirements import Requirement
 from segment_operations import SEGMENT_EXAMPLES
+from selection_operations import SELECTION_EXAMPLES
 
 import jax_baracuda as jb
 
@@ -62,9 +63,8 @@ def test_only_the_promised_names_are_public():
 
 def test_every_operation_goes_through_the_shared_tests():
     operations = {name for name in SIGNATURES if "implementation" in SIGNATURES[name]}
-    assert operations - {each.name for each in (*EXAMPLES, *SEGMENT_EXAMPLES)} == {
-        "tile"
-    }  # It is `repeat`.
+    examples = *EXAMPLES, *SEGMENT_EXAMPLES, *SELECTION_EXAMPLES
+    assert operations - {each.name for each in examples} == {"tile"}  # It is `repeat`.
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

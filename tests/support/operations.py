@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pytest
 import reference
+import selection_reference
 from samples import random_counts, random_mask, small_integers
 
 import jax_baracuda as jb
@@ -82,7 +83,7 @@ def _encoder(function, expected):
         function.__name__,
         lambda x, where, fill, **kw: function(x, where=where, fill_value=fill, **options, **kw),
         lambda x, where, fill: expected(x, 5, where, fill),
-        "unique_consecutive",
+        function.__name__,
         (),
         random_mask,
     )
@@ -125,6 +126,16 @@ EXAMPLES = [
         ("repeat_interleave_grad",),
         random_counts,
         carries=("reduced",),
+    ),
+    Example(
+        "compress",
+        lambda x, where, fill, **kw: jb.compress(
+            x, where=where, axis=-1, size=6, fill_value=fill, **kw
+        )[0],
+        lambda x, where, fill: selection_reference.compress(x, where, -1, 6, fill)[0],
+        "compress",
+        ("compress_grad",),
+        random_mask,
     ),
     _encoder(jb.unique_consecutive, reference.encode),
     _encoder(jb.unique, reference.unique),

@@ -33,6 +33,12 @@ TARGETS = (
     "segment_scan",
     "segment_scan_grad",
     "segment_index",
+    "compress",
+    "compress_grad",
+    "true_indices",
+    "group_by",
+    "unique_parts",
+    "unique_consecutive_parts",
 )
 
 
@@ -75,18 +81,19 @@ class Cases:
     """Calls that are checked in one program, since compiling is most of a test's time.
 
     NumPy arrays among a call's arguments are traced, and all else is static. Each call must be one
-    native call of `target`, unless the implementation is "xla" or there is nothing to compute.
+    native call of `target` and one of each of `others`, unless the implementation is "xla" or there
+    is nothing to compute.
     64-bit types are on only if an argument or an expected result needs them.
     """
 
-    def __init__(self, implementation, target, any_nan=False):
+    def __init__(self, implementation, target, *others, any_nan=False):
         self.implementation, self.target, self.any_nan = implementation, target, any_nan
-        self.cases, self.calls = [], []
+        self.others, self.cases, self.calls = others, [], []
 
     def add(self, expected, function, *args, **kwargs):
         self.cases.append((expected, function, (args, kwargs)))
         if self.target and args[0].size and any(x.size for x in jax.tree.leaves(expected)):
-            self.calls += if_native(self.implementation, self.target)
+            self.calls += if_native(self.implementation, self.target, *self.others)
 
     def __enter__(self):
         return self

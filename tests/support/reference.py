@@ -16,21 +16,25 @@ class Runs(NamedTuple):
     inverse: np.ndarray
 
 
-def encode(x, size=None, where=None, fill_value=0, equal_nan=False):
+def encode(x, size=None, where=None, fill_value=0, equal_nan=False, axis=-1):
     """`unique_consecutive`. `fill_value` is a scalar or has one element for each row."""
-    order = np.broadcast_to(np.arange(x.shape[-1]), x.shape)
-    return _encode_in_order(x, order, size, _mask(x, where), fill_value, equal_nan)
-
-
-def unique(x, size=None, where=None, fill_value=0, equal_nan=True):
-    mask, nan = _mask(x, where), is_nan(x)
-    key = np.where(nan, np.zeros((), _comparable(x).dtype), _comparable(x))
-    order = np.lexsort((key.imag, key.real, nan, ~mask))
+    mask = _mask(x, where, axis)
+    order = np.broadcast_to(np.arange(mask.shape[-1]), mask.shape)
     return _encode_in_order(x, order, size, mask, fill_value, equal_nan)
 
 
-def _mask(x, where):
-    return np.broadcast_to(True if where is None else where, x.shape)
+def unique(x, size=None, where=None, fill_value=0, equal_nan=True, axis=-1):
+    mask = _mask(x, where, axis)
+    columns = []
+    for part in np.moveaxis(x.reshape(*mask.shape, math.prod(x.shape[mask.ndim :])), -1, 0)[::-1]:
+        nan = is_nan(part)
+        key = np.where(nan, np.zeros((), _comparable(part).dtype), _comparable(part))
+        columns += [key.imag, key.real, nan]
+    return _encode_in_order(x, np.lexsort((*columns, ~mask)), size, mask, fill_value, equal_nan)
+
+
+def _mask(x, where, axis):
+    return np.broadcast_to(True if where is None else where, x.shape[: axis % x.ndim + 1])
 
 
 def _comparable(x):
@@ -47,19 +51,20 @@ def _padding(fill_value, dtype, batch, row):
 
 
 def _encode_in_order(x, order, size, mask, fill_value, equal_nan):
-    batch, length = x.shape[:-1], x.shape[-1]
+    batch, length, parts = mask.shape[:-1], mask.shape[-1], x.shape[mask.ndim :]
     size, rows = length if size is None else size, math.prod(batch)
-    x, order, mask = (each.reshape(rows, length) for each in (x, order, mask))
-    x, mask = (np.take_along_axis(each, order, -1) for each in (x, mask))
+    order, mask = (each.reshape(rows, length) for each in (order, mask))
+    x = np.take_along_axis(x.reshape(rows, length, math.prod(parts)), order[..., None], 1)
+    mask = np.take_along_axis(mask, order, 1)
 
     key, nan = _comparable(x), is_nan(x)
     with np.errstate(invalid="ignore"):
         same = (key[:, 1:] == key[:, :-1]) | (equal_nan & nan[:, 1:] & nan[:, :-1])
     starts = mask.copy()
-    starts[:, 1:] &= ~(same & mask[:, :-1])
+    starts[:, 1:] &= ~(same.all(-1) & mask[:, :-1])
     slot = np.where(mask, np.minimum(starts.cumsum(-1) - 1, size), size)
 
-    values = _padding(fill_value, x.dtype, batch, (size,))
+    values = _padding(fill_value, x.dtype, batch, (size, x.shape[-1]))
     index = np.full((rows, size), length, np.int32)
     row, column = np.nonzero(starts & (slot < size))
     values[row, slot[row, column]] = x[row, column]
@@ -69,7 +74,7 @@ def _encode_in_order(x, order, size, mask, fill_value, equal_nan):
     inverse = np.empty((rows, length), np.int32)
     np.put_along_axis(inverse, order, slot, -1)
     return Runs(
-        values.reshape(*batch, size),
+        values.reshape(*batch, size, *parts),
         counts.astype(np.int32).reshape(*batch, size),
         starts.sum(-1, np.int32).reshape(batch),
         index.reshape(*batch, size),

@@ -84,6 +84,14 @@ def random_counts(shape, most=3, dtype=np.int32, seed=0):
     return np.asarray(np.random.default_rng(seed).integers(0, most + 1, shape)).astype(dtype)
 
 
+def random_keys(shape, num_groups, outside=0.1, seed=0):
+    """Integers below `num_groups`, but for a part that lies just outside, on either side."""
+    rng = np.random.default_rng(seed)
+    strays = rng.choice([-2, -1, num_groups, num_groups + 1], shape)
+    inside = rng.integers(0, max(num_groups, 1), shape)
+    return np.where(rng.random(shape) < outside, strays, inside).astype(np.int32)
+
+
 def assert_same(actual, expected, label="", any_nan=False):
     """Requires one dtype, one shape and the same bits. With `any_nan`, all NaNs are alike."""
     actual, expected = np.asarray(actual), np.asarray(expected)

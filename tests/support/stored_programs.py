@@ -13,8 +13,9 @@ import jax
 import numpy as np
 import reference
 import segment_reference
+import selection_reference
 from programs import NATIVE, pull_back
-from samples import random_counts, random_mask, random_runs, small_integers
+from samples import random_counts, random_keys, random_mask, random_runs, small_integers
 
 import jax_baracuda as jb
 from jax_baracuda._ops.segment_scan import Recurrence
@@ -30,6 +31,8 @@ COUNTS = random_counts(X.shape)
 POWERS, STARTS = np.int32([[1, 2**16, 0, 2, 4]] * 2), np.int32([[1, 5, 70_000, 70_000, 90_000]] * 2)
 ORDER = np.arange(LENGTH, dtype=np.int32)[::-1].copy()
 ONES = np.ones_like(X)
+IDS, TRIPLES = random_keys(X.shape, 1000), random_runs((*X.shape, 3), np.float16, 20)
+OF_PARTS = {"axis": 1, "fill_value": 9, "return_index": True, "return_inverse": True}
 
 # For each target: a function, its arguments, and a function that returns the right result.
 PROGRAMS = {
@@ -106,6 +109,36 @@ PROGRAMS = {
         lambda counts: jb.segment_index(counts, size=2 * LENGTH),
         [COUNTS],
         lambda: segment_reference.index(COUNTS, 2 * LENGTH),
+    ),
+    "jax_baracuda_compress_v1": (
+        lambda x, where: jb.compress(x, where=where, axis=1, fill_value=9),
+        [TRIPLES, WHERE],
+        lambda: selection_reference.compress(TRIPLES, WHERE, 1, None, 9),
+    ),
+    "jax_baracuda_compress_grad_v1": (
+        lambda x, where: pull_back(lambda x: jb.compress(x, where=where, axis=1)[0])(x, x),
+        [X, WHERE],
+        lambda: selection_reference.put_back(X, WHERE, 1),
+    ),
+    "jax_baracuda_true_indices_v1": (
+        jb.true_indices,
+        [WHERE],
+        lambda: selection_reference.true_indices(WHERE),
+    ),
+    "jax_baracuda_group_by_v1": (
+        lambda keys: jb.group_by(keys, 1000, return_inverse=True),
+        [IDS],
+        lambda: selection_reference.group_by(IDS, 1000),
+    ),
+    "jax_baracuda_unique_parts_v1": (
+        lambda x, where: jb.unique(x, where=where, equal_nan=False, **OF_PARTS),
+        [TRIPLES, WHERE],
+        lambda: reference.unique(TRIPLES, None, WHERE, 9, equal_nan=False, axis=1),
+    ),
+    "jax_baracuda_unique_consecutive_parts_v1": (
+        lambda x, where: jb.unique_consecutive(x, where=where, equal_nan=True, **OF_PARTS),
+        [TRIPLES, WHERE],
+        lambda: reference.encode(TRIPLES, None, WHERE, 9, equal_nan=True, axis=1),
     ),
 }
 

@@ -110,11 +110,11 @@ def test_sizes_repeats_and_fill_values_may_be_symbolic(implementation):
 
 
 @pytest.mark.usefixtures("device")
-@pytest.mark.parametrize(("shape", "target"), [("b, _", "unique"), ("_, n", "unique_consecutive")])
-def test_unique_sorts_in_its_kernel_only_rows_known_to_be_short(shape, target):
-    x = small_integers((3, 11), np.int32)
-    exported = export(jb.unique, *symbolic([x], [shape]))
-    assert_trees_same(run(exported.call, x, calls=[target]), reference.unique(x)[:3])
+def test_unique_of_a_symbolic_length_has_the_workspace_for_any():
+    exported = export(jb.unique, *symbolic([np.ones((3, 1), np.int32)], ["_, n"]))
+    for length in (11, 4097):
+        x = small_integers((3, length), np.int32)
+        assert_trees_same(run(exported.call, x, calls=["unique"]), reference.unique(x)[:3])
 
 
 @pytest.mark.usefixtures("on_cpu")
@@ -137,7 +137,7 @@ def test_export_needs_the_safety_check_of_each_target_disabled():
 
 
 @pytest.mark.usefixtures("on_cpu")
-@each_of(EXAMPLES)
+@each_of([each for each in EXAMPLES if each.forward in FIRST_TARGETS])
 def test_script_that_names_the_first_eight_targets_still_exports(example):
     checks = [
         jax.export.DisabledSafetyCheck.custom_call(f"jax_baracuda_{n}_v1") for n in FIRST_TARGETS
@@ -146,6 +146,9 @@ def test_script_that_names_the_first_eight_targets_still_exports(example):
     operands = example.operands(3)
     function = jax.jit(functools.partial(example, implementation=None))
     exported = jax.export.export(function, platforms=["cpu"], disabled_checks=checks)(*operands)
+    assert set(re.findall(r"@jax_baracuda_(\w+)_v1", exported.vjp().mlir_module())) <= {
+        *FIRST_TARGETS
+    }
     assert_trees_same(exported.call(*operands), example.expected(*operands))
 
 

@@ -7,8 +7,9 @@ written out, and must never be changed to suit the code.
 import jax
 import numpy as np
 import pytest
+import reference
 from programs import assert_trees_same, run
-from stored_programs import PROGRAMS
+from stored_programs import KEYS, PROGRAMS, WHERE
 
 import jax_baracuda as jb
 
@@ -60,6 +61,24 @@ CALLS = {
         23092,
     ),
     "jax_baracuda_segment_index_v1": (lambda counts: [counts], {}, 100000),
+    "jax_baracuda_compress_v1": (
+        lambda x, where: [x, where, np.float16(9)],
+        {"features": np.int64(1)},
+        2720,
+    ),
+    "jax_baracuda_compress_grad_v1": (lambda *operands: operands, {"features": np.int64(0)}, 1952),
+    "jax_baracuda_true_indices_v1": (lambda mask: [mask], {}, 1952),
+    "jax_baracuda_group_by_v1": (lambda keys: [keys], {"inverse": True}, 1600048),
+    "jax_baracuda_unique_parts_v1": (
+        lambda x, where: [x, np.float16(9), where],
+        {"equal_nan": False, "index": True, "inverse": True},
+        2000060,
+    ),
+    "jax_baracuda_unique_consecutive_parts_v1": (
+        lambda x, where: [x, np.float16(9), where],
+        {"equal_nan": True, "index": True, "inverse": True},
+        1552,
+    ),
 }
 
 
@@ -67,15 +86,28 @@ CALLS = {
 @pytest.mark.parametrize("target", PROGRAMS)
 def test_released_call_gives_the_same_results(target):
     (_, arguments, results), (operands, attributes, workspace) = PROGRAMS[target], CALLS[target]
-    expected = jax.tree.leaves(results())
+    check_call(target, operands(*arguments), attributes, workspace, results())
+
+
+@pytest.mark.usefixtures("device")
+@pytest.mark.parametrize(("places", "workspace"), [(False, 1100033), (True, 1900057)])
+def test_released_call_of_unique_on_long_rows(places, workspace):
+    """The target's stored program is from when it took only short rows."""
+    expected = reference.unique(KEYS, 99, WHERE, 9)[: 5 if places else 3]
+    attributes = {"equal_nan": True, "index": places, "inverse": places}
+    check_call("jax_baracuda_unique_v1", [KEYS, NINE, WHERE], attributes, workspace, expected)
+
+
+def check_call(target, operands, attributes, workspace, results):
+    expected = jax.tree.leaves(results)
     types = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in expected]
     types += [jax.ShapeDtypeStruct((2, workspace), np.uint8)] if workspace else []
 
-    def call(*arguments):
-        return jax.ffi.ffi_call(target, types)(*operands(*arguments), **attributes)[: len(expected)]
+    def call(*operands):
+        return jax.ffi.ffi_call(target, types)(*operands, **attributes)[: len(expected)]
 
     name = target.removeprefix("jax_baracuda_").rpartition("_v")[0]
-    assert_trees_same(run(call, *arguments, calls=[name]), expected)
+    assert_trees_same(run(call, *operands, calls=[name]), expected)
 
 
 def test_reductions_keep_their_numbers():

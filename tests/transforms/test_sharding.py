@@ -91,8 +91,7 @@ def test_sharded_batch_needs_no_communication_by_default(example, mode):
 
 
 @modes
-def test_unique_sorts_each_shards_rows_in_its_kernel(mode):
-    """The example of `unique` has options, which leave the sort to XLA."""
+def test_unique_takes_a_sharded_fill_value_for_each_row(mode):
     mesh, x = make_mesh(mode), random_bits((4, 6, 9), np.int8) // 32
     fills = np.arange(4, dtype=np.int8)
     placed = *place(mesh, P("a", "b"), x), *place(mesh, P("a"), fills)

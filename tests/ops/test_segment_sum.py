@@ -1,0 +1,122 @@
+import functools
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import selection_reference as reference
+from programs import Cases, assert_trees_same, if_native, native_calls, pull_back, run
+from samples import SUMMANDS, assert_same, random_bits, random_keys, small_integers
+
+import jax_baracuda as jb
+
+pytestmark = pytest.mark.usefixtures("device")
+
+CALLS = ("group_by", "segment_reduce")
+
+
+def add(cases, data, ids, num_segments, **options):
+    expected = reference.segment_sum(data, ids, num_segments)
+    cases.add(expected, jb.segment_sum, data, ids, num_segments, **options)
+
+
+def test_every_dtype_of_data_and_of_ids(implementation):
+    dtypes = SUMMANDS if implementation == "native" else [np.int8, jnp.bfloat16, np.complex64]
+    with Cases(implementation, *CALLS) as cases:
+        for i, dtype in enumerate(dtypes):
+            ids = random_keys(50, 7).astype(SUMMANDS[i % 8])
+            add(cases, small_integers((50, 3), dtype), ids, 7)
+
+
+def test_any_rank_and_nothing_to_add(implementation):
+    problems = [((1,), 1), ((9, 2, 1, 3), 20), ((0, 2), 3), ((5, 0), 3), ((5, 2), 0)]
+    with Cases(implementation, *CALLS) as cases:
+        for shape, count in problems:
+            add(cases, small_integers(shape, np.float32), random_keys(shape[0], count), count)
+
+
+def test_long_rows_of_few_and_of_many_segments():
+    with Cases("native", *CALLS) as cases:
+        for shape, count in [((100_003,), 3), ((100_003,), 200_000), ((4097, 129), 513)]:
+            add(cases, small_integers(shape, np.float32), random_keys(shape[0], count), count)
+
+
+def test_claim_that_the_ids_are_sorted_changes_nothing():
+    data, ids = small_integers(50, np.float32), random_keys(50, 7)
+    with Cases("native", *CALLS) as cases:
+        for claimed in (ids, np.sort(ids)):
+            add(cases, data, claimed, 7, indices_are_sorted=True)
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_types_are_those_of_jax_ops_and_concrete_ids_give_the_number_of_segments(x64):
+    ids = np.array([4, 0, -1])
+    with jax.enable_x64(x64), jax.numpy_dtype_promotion("standard"):
+        weak = jnp.broadcast_to(2.0, (3, 2))
+        for data in (2, 2.0, weak, np.ones(3), np.ones(3, np.uint8), np.ones((1, 2), np.float16)):
+            ours = jax.make_jaxpr(lambda data: jb.segment_sum(data, ids))(data)
+            theirs = jax.make_jaxpr(lambda data: jax.ops.segment_sum(data, ids, 5))(data)
+            assert ours.out_avals == theirs.out_avals
+
+
+def test_concrete_ids_that_name_no_segment_give_none():
+    for ids in (np.int32([]), jnp.array([-3, -2])):
+        assert jax.eval_shape(functools.partial(jb.segment_sum, 1, ids)).shape == (0,)
+
+
+def test_booleans_are_counted_and_one_slice_stands_for_all(implementation):
+    ids, ones = np.int32([1] * 1000 + [0, 5]), np.ones((1, 2), jnp.bfloat16)
+    with Cases(implementation, *CALLS) as cases:
+        cases.add(np.int32([0, 1000]), jb.segment_sum, ids > 0, ids, 2)
+        cases.add(np.int32([1, 1000]), jb.segment_sum, np.array(True), ids, 2)
+        cases.add(ones * np.array([[1], [1000]], ones.dtype), jb.segment_sum, ones, ids, 2)
+    cotangent = np.array([[0, 0], [1, 2]], ones.dtype)
+    with Cases(implementation, None) as cases:
+        expected = np.array([[1000, 2000]], ones.dtype)
+        cases.add(expected, pull_back(jb.segment_sum), ones, cotangent, ids, 2)
+
+
+def test_dtypes_without_a_kernel_are_still_grouped_by_one():
+    with Cases(None, "group_by") as cases:
+        for dtype in (jnp.int4, jnp.float8_e4m3fnuz):
+            data = np.array([1, 2, 4, 1], dtype)
+            cases.add(np.array([2, 5], dtype), jb.segment_sum, data, np.int32([1, 0, 1, 2]), 2)
+
+
+def test_calls_that_share_their_ids_group_them_once():
+    def program(x, y, ids):
+        sums, tangent = jax.jvp(lambda x: jb.segment_sum(x, ids, 7), (x,), (2 * x,))
+        return sums, tangent, jb.segment_sum(y, ids, 7, True), jb.group_by(ids, 7).counts
+
+    x, y, ids = small_integers(5000, "f4"), small_integers((5000, 3), "i4"), random_keys(5000, 7)
+    results = run(program, x, y, ids, calls=["group_by", *["segment_reduce"] * 3])
+    sums = [reference.segment_sum(each, ids, 7) for each in (x, 2 * x, y)]
+    assert_trees_same(results, [*sums, reference.group_by(ids, 7).counts])
+
+
+def test_gradient_is_one_gather_that_keeps_every_bit(implementation):
+    """The ids that are dropped are both negative and too large, and the cotangent has NaNs."""
+    x, ids = np.zeros((300, 3), jnp.bfloat16), random_keys(300, 200)
+    cotangent = random_bits((200, 3), x.dtype)
+    backward = functools.partial(
+        pull_back(jb.segment_sum), num_segments=200, implementation=implementation
+    )
+    lowered = jax.jit(backward).lower(x, cotangent, ids)
+    assert re.findall(r'"stablehlo\.(gather|scatter|sort)"', lowered.as_text()) == ["gather"]
+    compiled = lowered.compile()
+    assert native_calls(compiled) == []
+    assert_same(compiled(x, cotangent, ids), reference.take_segments(cotangent, ids))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, jnp.bfloat16])
+def test_transpose_of_the_gradient_is_the_sum_again(implementation, dtype):
+    def twice(x, ids):
+        function = functools.partial(jb.segment_sum, implementation=implementation)
+        once = jax.linear_transpose(lambda x: function(x, ids, 2), x)
+        return jax.linear_transpose(once, x[:2])((x,))[0]
+
+    x, ids = np.ones(1002, dtype), np.int32([1] * 1000 + [0, -1])
+    assert_same(
+        run(twice, x, ids, calls=if_native(implementation, *CALLS)), np.array([1, 1000], dtype)
+    )
