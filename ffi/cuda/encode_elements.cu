@@ -45,13 +45,13 @@ class SequenceSource {
     return sequence_.places ? sequence_.places[start_ + position] : column;
   }
 
-  JB_DEVICE void copy_key(int position, int64_t /*row*/, int /*place*/, int64_t slot) const {
+  JB_DEVICE void copy_key(int position, int64_t slot) const {
     const Word* own = key(position);
     set_value(encoding_, slot, [&](auto, int i) { return own[i]; });
   }
 
-  JB_DEVICE void set_inverse(int64_t row, int place, int slot) const {
-    encoding_.inverse[row * encoding_.length + place] = slot;
+  JB_DEVICE void set_inverse(int row, int place, int slot) const {
+    encoding_.inverse[row_start_ + row * encoding_.length + place] = slot;
   }
 
  private:

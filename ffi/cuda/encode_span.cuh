@@ -12,8 +12,8 @@
 //   is_valid(position, column)     whether the key is unmasked
 //   equals_previous(position)
 //   place(position, column)        where the key stood in its original row
-//   copy_key(position, row, place, slot)
-//   set_inverse(row, place, slot)
+//   copy_key(position, slot)       where the slot counts through all rows
+//   set_inverse(row, place, slot)  where the row counts from the span's first
 
 #pragma once
 
@@ -106,7 +106,7 @@ JB_DEVICE void encode_span(const Encoding& encoding, KeySpan span, const Source&
       const int run = heads.rank_of(position) + is_head - 1 +
                       (own_row > 0 ? -heads.rank_of(position - column) : before.runs);
       if (is_head && run < encoding.size) {
-        source.copy_key(position, row, places[k], first_slot + run);
+        source.copy_key(position, first_slot + run);
         if (encoding.index) encoding.index[first_slot + run] = places[k];
       }
       if (const int slot = encoding.length - column + run; !is_head && slot < encoding.size) {
@@ -118,7 +118,8 @@ JB_DEVICE void encode_span(const Encoding& encoding, KeySpan span, const Source&
       }
       if (column == encoding.length - 1) encoding.num_runs[row] = run + 1;
       if (encoding.inverse) {
-        source.set_inverse(row, places[k], is_valid ? least(run, encoding.size) : encoding.size);
+        source.set_inverse(own_row, places[k],
+                           is_valid ? least(run, encoding.size) : encoding.size);
       }
     }
   }

@@ -22,7 +22,9 @@ JB_DEVICE void pack_mask(const Input& mask, const std::byte* from, int count, ui
   if (phase_of(from) != 0 || !mask.holds(from, whole_vectors(count))) {
     JB_NO_UNROLL
     for (int i = thread_index(); i * kVectorBytes < count; i += kThreads) {
-      pack(i, Input::gather_bytes(mask, from + i * kVectorBytes));
+      const std::byte* at = from + i * kVectorBytes;
+      const bool is_whole = phase_of(at) == 0 && mask.holds(at, kVectorBytes);
+      pack(i, is_whole ? load<Vector>(at) : Input::gather_bytes(mask, at));
     }
     return;
   }

@@ -1,0 +1,19 @@
+// The radix sorts on CUDA, as `run` launches them.
+
+#pragma once
+
+#include "cuda/stream.h"
+#include "ops/sort/group.h"
+#include "ops/sort/sort.h"
+
+namespace baracuda::cuda {
+
+// For rows of up to kMaxShortSort keys. These write all the results.
+void launch_packed_rows(const SortPlan& plan, const Stream& stream);
+void launch_packed_rows(const GroupPlan& plan, const Stream& stream);
+
+// For longer ones. If the keys are of groups, this also writes their counts and any inverse.
+void launch_passes(const SortKeys& keys, const Passes& passes, const Groups& groups,
+                   const Stream& stream);
+
+}  // namespace baracuda::cuda
