@@ -9,9 +9,10 @@ import sys
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
-from programs import run
+from programs import native_calls, run
 
 import jax_baracuda as jb
 
@@ -197,3 +198,52 @@ def test_length_regulator_learns_without_gathering_the_batch(platform):
         parameters, loss = step(parameters, batch)
         losses.append(float(loss))
     assert losses[-1] < losses[0] / 2
+
+
+def test_experts_have_the_step_of_a_dense_layer_and_learn():
+    example = load("mixture_of_experts")
+    layer, tokens, targets = example.make_problem()
+
+    def dense_loss(layer):
+        """Every expert takes every token, and all but two of the gates are zero."""
+        logits = tokens @ layer.router
+        chosen = (logits[:, None] > logits[..., None]).sum(-1) < example.CHOICES
+        hidden = jax.nn.relu(jnp.einsum("ti,eih->teh", tokens, layer.up))
+        mixed = jnp.einsum(
+            "te,teh,eho->to", jax.nn.softmax(logits, where=chosen), hidden, layer.down
+        )
+        return jnp.square(mixed - targets).mean(), chosen.sum(0)
+
+    with jax.default_matmul_precision("highest"):
+        (loss, loads), gradients = jax.jit(jax.value_and_grad(dense_loss, has_aux=True))(layer)
+        step = example.step.lower(layer, tokens, targets).compile()
+    assert {"group_by", "segment_reduce"} <= set(native_calls(step))
+    stepped, first_loss, first_loads = step(layer, tokens, targets)
+    assert (float(first_loss), first_loads.tolist()) == (pytest.approx(loss, 1e-5), loads.tolist())
+    for before, after, gradient in zip(*jax.device_get((layer, stepped, gradients)), strict=True):
+        np.testing.assert_allclose((before - after) / example.LEARNING_RATE, gradient, atol=1e-6)
+    for _ in range(30):
+        stepped, last_loss, _ = step(stepped, tokens, targets)
+    assert float(last_loss) < float(loss) / 2
+
+
+def test_embedding_update_equals_a_dense_one_in_numpy_and_repeats_its_bits(capsys):
+    example = load("embedding_update")
+    weights, squares = (np.array(each, np.float64) for each in example.new_table())
+    batches = list(zip(*example.make_batches(), strict=True))
+    for bags, targets in batches:
+        is_real = bags != example.PADDING
+        errors = weights[bags].sum(1, where=is_real[..., None]) - targets
+        gradient = np.zeros_like(weights)
+        np.add.at(gradient, bags[is_real], 2 * errors[np.nonzero(is_real)[0]])
+        squares += gradient**2
+        weights -= example.LEARNING_RATE * gradient / np.sqrt(squares)
+
+    table, losses = example.train()
+    np.testing.assert_allclose(table.weights, weights, atol=1e-4)
+    np.testing.assert_allclose(table.squares, squares, rtol=1e-3)
+    assert losses[-1] < losses[0] / 2
+    plans = jb.explain(example.step, table, *batches[0])
+    assert [plan.op for plan in plans] == ["unique", "group_by", "segment_reduce"]
+    example.main()
+    assert "\n0 weights differ" in capsys.readouterr().out
