@@ -40,17 +40,22 @@ from benchmarks.timers import DeviceTimer
 
 @pytest.fixture(autouse=True)
 def settings_of_the_benchmark(monkeypatch):
-    """Also undoes what `main` sets."""
+    """Also undoes what `main` sets. These programs take far longer to optimise than to run."""
     if measure.on_gpu() and "cuda" not in jb.native_platforms():
         pytest.skip(
             "the benchmark runs on JAX's default device, and this build has no CUDA kernels"
         )
     monkeypatch.setattr(os, "environ", os.environ.copy())
-    was_on = jax.config.jax_enable_x64
-    jax.config.update("jax_enable_x64", True)
+    were_on = {
+        name: jax.config.values[name]
+        for name in ("jax_enable_x64", "jax_disable_most_optimizations")
+    }
+    for name in were_on:
+        jax.config.update(name, True)
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
         yield
-    jax.config.update("jax_enable_x64", was_on)
+    for name, was_on in were_on.items():
+        jax.config.update(name, was_on)
 
 
 def run(*entries):
