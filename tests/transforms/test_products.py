@@ -23,6 +23,10 @@ def dot(a, b):
     return jnp.dot(a, b, preferred_element_type=np.float32, precision="highest")
 
 
+def widened_ones(x, w):
+    return (x @ (w > 0).astype(x.dtype)).astype(np.float32)
+
+
 # Each takes a narrowing, a narrow ONE_HOT and WIDE. The flag says whether the cast joins a product.
 PROGRAMS = {
     "argument": (lambda narrow, x, w: x @ narrow(w), True),
@@ -31,6 +35,11 @@ PROGRAMS = {
     "result": (lambda narrow, x, w: narrow(dot(x, x.T) + 2050).astype(np.float32)[0, :1], True),
     "argument with two readers": (lambda narrow, x, w: x @ narrow(w) * (w[0, 0] > 0), False),
     "intermediate": (lambda narrow, x, w: x @ narrow(abs(w)), False),
+    "widened result": (lambda narrow, x, w: abs(narrow(widened_ones(x, w) + 2050)), False),
+    "small widened result": (
+        lambda narrow, x, w: abs(narrow(widened_ones(x, w[:, :16]) + 2050)),
+        True,
+    ),
     "no product": (lambda narrow, x, w: narrow(w).astype(np.float32).max(0), False),
 }
 each_program = pytest.mark.parametrize(("program", "joins"), PROGRAMS.values(), ids=PROGRAMS)

@@ -19,6 +19,8 @@ from jax_baracuda._primitive.fusion.chains import MARK
 from jax_baracuda._primitive.fusion.hlo import Message
 
 _BF16 = np.dtype(jnp.bfloat16)
+# XLA lets what it draws into a product add this much to the result, and no more.
+_FREE_BYTES = 1024
 
 
 def open_products_to_casts(serialized: bytes, prefix: str) -> bytes | None:
@@ -69,14 +71,23 @@ class _Graph:
         return opcodes == ["convert", "parameter"] and self._feeds_product(guard)
 
     def _sources(self, last: Message) -> Iterator[Message]:
-        """What has as many elements as `last` and leads only to it, back to any product."""
+        """What has as many elements as `last` and leads only to it, back to any product.
+
+        It stops at a widening, as a product does. A guard opened after one would be drawn into the
+        products that it feeds, and make each another kernel to compile.
+        """
         pending = [last]
         while pending:
             for ident in set(pending.pop().operand_ids):
                 each = self.by_id[ident]
                 if len(self._users[ident]) == 1 and _size(each) == _size(last):
                     yield each
-                    pending += [each] * (each.opcode != "dot")
+                    pending += [each] * (each.opcode != "dot" and not self._widens(each))
+
+    def _widens(self, each: Message) -> bool:
+        if each.opcode != "convert":
+            return False
+        return _bytes(each) - _bytes(self.by_id[each.operand_ids[0]]) > _FREE_BYTES
 
     def _feeds_product(self, each: Message) -> bool:
         while len(users := self._users[each.id]) == 1:
@@ -88,6 +99,11 @@ class _Graph:
 
 def _size(each: Message) -> int:
     return math.prod(each.shape.dimensions)
+
+
+def _bytes(each: Message) -> int:
+    dtype = hlo.DTYPES.get(each.shape.element_type)
+    return _size(each) * (1 if dtype is None else dtype.itemsize)
 
 
 def _fusible(guard: Message, new_ids: Iterator[int]) -> list[Message]:
