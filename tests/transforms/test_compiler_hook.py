@@ -49,6 +49,18 @@ def test_without_the_hook_there_is_one_warning_and_the_same_result(platform, fau
     assert 'implementation="native"' in warning
 
 
+def test_autotuning_a_swapped_fusion_prints_no_warning(platform):
+    source = """
+        import jax_baracuda as jb
+
+        lowered = jax.jit(jb.flip).lower(np.ones((1023, 1025), np.float32))
+        print("jax_baracuda_flip" in lowered.compile({"xla_gpu_autotune_level": 4}).as_text())
+    """
+    output, errors = start(source, platform).communicate(timeout=300)
+    assert output == "True\n", errors
+    assert "stack_frame_id" not in errors
+
+
 def test_cache_serves_a_kernel_only_to_the_library_and_only_to_the_same_release(platform, tmp_path):
     source = """
         jax.config.update("jax_compilation_cache_dir", sys.argv[2])

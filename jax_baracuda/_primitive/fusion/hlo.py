@@ -18,6 +18,7 @@ Message = Any
 # Each field is `name: (number, type)`, with a list around the type of a repeated one.
 _SCHEMA: dict[str, dict[str, tuple[int, Any]]] = {
     "Module": {
+        "entry_computation_name": (2, "string"),
         "computations": (3, ["Computation"]),
         "entry_computation_id": (6, "int64"),
         "schedule": (7, "Schedule"),
@@ -197,6 +198,11 @@ def literal_bytes(constant: Message) -> bytes:
 def may_be_changed(module: Message) -> bool:
     """JAX 0.10 forgets the donations of a changed module, which could double its memory."""
     return not donates(module) or jax.__version_info__ >= (0, 11)
+
+
+def is_trial(module: Message) -> bool:
+    """Whether this is one fusion that a GPU's autotuner has cut out of a program, to time it."""
+    return module.entry_computation_name == "entry_computation"  # JAX calls its own "main".
 
 
 def donates(module: Message) -> bool:

@@ -16,7 +16,9 @@ _BYTES_WORTH_THE_LAUNCHES = 2**14
 def swap_kernels_in(serialized: bytes, find: Finder) -> bytes | None:
     """Takes an `HloModuleProto` to the changed one, or to None if it needs no change."""
     module = hlo.Module.FromString(serialized)
-    if not hlo.may_be_changed(module):
+    # A trial chooses the code for a fusion that stays. It also lacks its program's stack frames,
+    # of which XLA would warn if it read the module back.
+    if hlo.is_trial(module) or not hlo.may_be_changed(module):
         return None
     computations = {each.id: each for each in module.computations}
     entry = module.entry_computation_id
