@@ -4,7 +4,6 @@ import functools
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 from jax import Array
@@ -12,11 +11,10 @@ from jax.core import ShapedArray
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jax_baracuda._primitive.extensions import __version__
-from jax_baracuda._primitive.fusion import expression
+from jax_baracuda._primitive.fusion import expression, products
 from jax_baracuda._primitive.fusion.call import Kernel
 from jax_baracuda._primitive.fusion.chains import MARK
 from jax_baracuda._primitive.fusion.expression import Expression
-from jax_baracuda._primitive.fusion.products import open_products_to_casts
 from jax_baracuda._primitive.fusion.swap import swap_kernels_in
 from jax_baracuda._primitive.fusion.walk import Axis
 
@@ -35,13 +33,17 @@ def marked(
 ) -> Callable[[Array], Array]:
     """`form` with a mark on each of its operations, or `form` itself if no swap can follow."""
     with _lock:
-        if not _hook_into(platform):
+        if not _hook_into(platform, "POST_SCHEDULER", _swap):
             return form
+    traced = jax.make_jaxpr(form)(operand)
     try:
-        function = expression.of_form(jax.make_jaxpr(form)(operand))
+        function = expression.of_form(traced)
     except KeyError as error:  # A later JAX may trace a form to other primitives.
         _warn_once("could not read its own XLA form", error)
         return form
+    if platform == "cuda" and products.has_guard(traced):
+        with _lock:  # There this stage comes before XLA fuses.
+            _hook_into(platform, "PRE_SCHEDULER", products.open_products_to_casts)
     mark = f"{_prefix(platform)} {name} {function.digest}"
     _permits.setdefault(mark, (function, fit))
 
@@ -59,8 +61,11 @@ def _prefix(platform: str) -> str:
 
 
 @functools.cache
-def _hook_into(platform: str) -> bool:
-    """Registering starts the back end, so it waits for the first program that needs it."""
+def _hook_into(platform: str, stage: str, edit: Pass) -> bool:
+    """Waits for the first program that needs `edit`.
+
+    Registering starts the back end, and from then on XLA serialises every module for the hook.
+    """
     try:
         client = jax.local_devices(backend=platform)[0].client
     except RuntimeError:  # The program is being lowered for another machine.
@@ -68,17 +73,13 @@ def _hook_into(platform: str) -> bool:
     try:
         from jax.extend import xla
 
-        passes: dict[Any, Pass] = {xla.PipelineStage.POST_SCHEDULER: _swap}
-        if platform == "cuda":  # There this stage comes before XLA fuses.
-            passes[xla.PipelineStage.PRE_SCHEDULER] = open_products_to_casts
-        for stage, edit in passes.items():
-            xla.register_hlo_module_transformation(
-                functools.partial(_transform, edit, _prefix(platform)),
-                name=f"{MARK}_{stage.name.lower()}",
-                stage=stage,
-                # JAX 0.10 knows a GPU by its client's platform, which is "gpu".
-                platforms=client.platform if jax.__version_info__ < (0, 11) else platform,
-            )
+        xla.register_hlo_module_transformation(
+            functools.partial(_transform, edit, _prefix(platform)),
+            name=f"{MARK}_{stage.lower()}",
+            stage=xla.PipelineStage[stage],
+            # JAX 0.10 knows a GPU by its client's platform, which is "gpu".
+            platforms=client.platform if jax.__version_info__ < (0, 11) else platform,
+        )
     except Exception as error:
         _warn_once("could not hook into XLA's compiler", error)
         return False

@@ -13,6 +13,8 @@ from collections.abc import Iterator
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
+from jax.extend.core import ClosedJaxpr
 
 from jax_baracuda._primitive.fusion import hlo
 from jax_baracuda._primitive.fusion.chains import MARK
@@ -21,6 +23,10 @@ from jax_baracuda._primitive.fusion.hlo import Message
 _BF16 = np.dtype(jnp.bfloat16)
 # XLA lets what it draws into a product add this much to the result, and no more.
 _FREE_BYTES = 1024
+
+
+def has_guard(form: ClosedJaxpr) -> bool:
+    return any(each.primitive is lax.reduce_precision_p for each in form.jaxpr.eqns)
 
 
 def open_products_to_casts(serialized: bytes, prefix: str) -> bytes | None:
