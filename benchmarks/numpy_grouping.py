@@ -16,7 +16,7 @@ _FEW_FEATURES = 8
 def solve(case: Case, inputs: tuple[Array, ...], expected: list[Array]) -> Solution | None:
     x, wanted = np.asarray(inputs[0]), [np.asarray(each) for each in expected]
     match case:
-        case selection_cases.Compress():
+        case selection_cases.Compress(gradient=False):
             slices, mask = x.reshape(-1, *x.shape[2:]), np.asarray(inputs[1]).ravel()
             return Solution(
                 lambda: slices.compress(mask, 0),
@@ -43,7 +43,7 @@ def solve(case: Case, inputs: tuple[Array, ...], expected: list[Array]) -> Solut
             return Solution(
                 partial(_unique_pairs, x), lambda got: _encodes(_words(x), _words(got[0]), got[1])
             )
-        case grouping_cases.SegmentSum():
+        case grouping_cases.SegmentSum(gradient=False):
             return Solution(
                 partial(_segment_sum, case.num_segments, x, np.asarray(inputs[1])),
                 lambda got: np.array_equal(got.reshape(wanted[0].shape), wanted[0]),

@@ -15,7 +15,7 @@ from benchmarks.pytorch_peer import encodes, filled, matches, to_torch
 def solve_plainly(case: Case, inputs: tuple[Array, ...], expected: list[Array]) -> Solution | None:
     """With the function that a user of PyTorch would take first."""
     match case:
-        case selection_cases.Compress():
+        case selection_cases.Compress(gradient=False):
             return _compress(lambda x, mask: x[mask], inputs, expected)
         case selection_cases.TrueIndices():
             return _true_indices(torch.nonzero, inputs, expected)
@@ -29,7 +29,7 @@ def solve_plainly(case: Case, inputs: tuple[Array, ...], expected: list[Array]) 
                 lambda: torch.unique(x, return_counts=True),
                 lambda runs: encodes(x.sort().values, *runs),
             )
-        case grouping_cases.SegmentSum():
+        case grouping_cases.SegmentSum(gradient=False):
             add = partial(_add_by_atomics, case.num_segments, *map(to_torch, inputs))
             return Solution(add, partial(matches, case, expected))
     return None
@@ -40,7 +40,7 @@ def solve_otherwise(
 ) -> Solution | None:
     """In a way that takes more thought, and is often faster."""
     match case:
-        case selection_cases.Compress():
+        case selection_cases.Compress(gradient=False):
             return _compress(
                 lambda x, mask: x.index_select(0, mask.nonzero().view(-1)), inputs, expected
             )
@@ -53,7 +53,7 @@ def solve_otherwise(
             return _group_by(lambda keys: (keys - 2**15).short(), case.num_groups, inputs, expected)
         case grouping_cases.UniquePairs():
             return _unique_pairs(to_torch(inputs[0]).view(-1, 2))
-        case grouping_cases.SegmentSum():
+        case grouping_cases.SegmentSum(gradient=False):
             add = partial(_add_in_bags, case.num_segments, *map(to_torch, inputs))
             return Solution(add, partial(matches, case, expected))
     return None

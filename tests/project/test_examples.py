@@ -219,7 +219,8 @@ def test_experts_have_the_step_of_a_dense_layer_and_learn():
         step = example.step.lower(layer, tokens, targets).compile()
     assert {"group_by", "segment_reduce"} <= set(native_calls(step))
     stepped, first_loss, first_loads = step(layer, tokens, targets)
-    assert (float(first_loss), first_loads.tolist()) == (pytest.approx(loss, 1e-5), loads.tolist())
+    np.testing.assert_allclose(first_loss, loss, rtol=1e-5)
+    np.testing.assert_array_equal(first_loads, loads)
     for before, after, gradient in zip(*jax.device_get((layer, stepped, gradients)), strict=True):
         np.testing.assert_allclose((before - after) / example.LEARNING_RATE, gradient, atol=1e-6)
     for _ in range(30):
