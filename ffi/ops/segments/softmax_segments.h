@@ -18,9 +18,9 @@ struct SoftmaxSegmentsPlan : RelayPlan {
   static constexpr std::string_view kKernelNames[] = {"none", "normalise_slices"};
 
   Kernel kernel;
-  // On CUDA, a segment of up to so many pieces is completed by its last block. For a longer one, a
-  // second pass normalises the open fragments, of which each boundary between pieces may have one.
-  int max_short_pieces;
+  // On CUDA, no block waits for the end of a segment that crosses more boundaries than this. Each
+  // boundary may have a fragment that is left open for a second pass.
+  int max_awaited_pieces, pause;
   OpenFragment* open_fragments;
 
   template <class Visit>

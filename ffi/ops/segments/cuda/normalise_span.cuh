@@ -14,20 +14,19 @@
 
 namespace baracuda::cuda {
 
-template <class R, bool kOneFeature, class Index, class NormaliserOf>
+template <class R, class NormaliserOf>
 JB_DEVICE void normalise_span(const SlicesPlan& plan, int64_t row, int first_slot, int end_slot,
-                              Index thread, Index threads, NormaliserOf normaliser_of) {
+                              int64_t thread, int64_t threads, NormaliserOf normaliser_of) {
   using T = typename R::Term;
-  using Unsigned = std::make_unsigned_t<Index>;
   constexpr int kSize = kVectorBytes / sizeof(T), kBatch = TakesPairs<R> ? 3 : 6;
-  const Index features = kOneFeature ? 1 : static_cast<Index>(plan.features);
+  const int64_t features = plan.features;
   const int64_t begin = (row * plan.partition.size + first_slot) * features;
-  const Index count = Index{end_slot - first_slot} * features, stride = threads * kSize;
-  Index at = thread * kSize - static_cast<Index>(begin % kSize);
+  const int64_t count = int64_t{end_slot - first_slot} * features, stride = threads * kSize;
+  int64_t at = thread * kSize - begin % kSize;
   if (at >= count) return;
 
   typename R::State normalisers[kSize];
-  Index feature = Unsigned(at + kSize * features) % Unsigned(features);
+  int64_t feature = uint64_t(at + kSize * features) % uint64_t(features);
   JB_UNROLL
   for (auto& each : normalisers) {
     each = normaliser_of(feature);

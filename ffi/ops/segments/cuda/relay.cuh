@@ -34,11 +34,14 @@ JB_DEVICE uint32_t number_in_relay(const RelayPlan& plan) {
   return plan.cleared_bytes > 0 ? take_ticket(plan.counter) : blockIdx.x;
 }
 
+// Beside each word of a node: that it is there, and that it holds the answer for a whole segment.
+inline constexpr uint64_t kIsThere = uint64_t{1} << 32, kIsFinal = 2 * kIsThere;
+
 // One feature's node at a boundary between pieces.
 template <class State>
 class Node {
   static constexpr int kWords = sizeof(State) / 4;
-  static constexpr uint64_t kIsThere = uint64_t{1} << 32;
+
   using Payload = Pack<uint32_t, kWords>;
 
  public:
@@ -46,16 +49,16 @@ class Node {
       : first_(plan.relay_words + boundary * kWords * plan.features + feature),
         stride_(plan.features) {}
 
-  JB_DEVICE void publish(State state) const {
+  JB_DEVICE void publish(State state, uint64_t flag = kIsThere) const {
     const auto payload = bit_cast<Payload>(state);
     JB_UNROLL
-    for (int i = 0; i < kWords; ++i) word(i).store(kIsThere | payload[i], kRelaxed);
+    for (int i = 0; i < kWords; ++i) word(i).store(flag | payload[i], kRelaxed);
   }
 
-  // Returns whether it was published.
-  JB_DEVICE bool read(State& state) const {
+  // Returns whether it was published with `flag`.
+  JB_DEVICE bool read(State& state, uint64_t flag = kIsThere) const {
     Payload payload;
-    uint64_t all = kIsThere;
+    uint64_t all = flag;
     JB_UNROLL
     for (int i = 0; i < kWords; ++i) {
       const uint64_t seen = word(i).load(kRelaxed);

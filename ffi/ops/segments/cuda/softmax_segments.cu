@@ -1,14 +1,14 @@
 // The softmax of each segment on CUDA, and its derivative. `R` is a reducer with a normaliser.
 //
 // A piece goes through shared memory. The block reduces each fragment, and then walks the slots
-// again to put each result in the place of its term. It can do that for every segment that ends in
-// its piece, since the relay brings the earlier pieces' state. A fragment whose segment goes on has
-// to be read again: by the block in which a short segment ends, from the cache, or else by a second
-// kernel.
+// again to put each result in the place of its term. The relay brings a segment's state to the
+// block in which it ends, and that publishes the normaliser, for which the earlier blocks wait.
 //
-//   pieces          | a a b b | b b b b | b c c d |
-//   from the stage    a a                 b c c
-//   read again            b b   b b b b         d
+// They wait only so long, since that block may not start until one of them has ended. A second
+// kernel reads the fragments of those that gave up again, and finds the same bits.
+//
+//   pieces     | a a b b | b b b b | b c c d |
+//   waits for        b b   b b b b         d
 
 #include "ops/segments/cuda/holes.cuh"
 #include "ops/segments/cuda/normalise_span.cuh"
@@ -84,9 +84,15 @@ JB_DEVICE void apply_normalisers(const Column<R>& column, const Walker& walker, 
   });
 }
 
-// Whether the block in which a segment ends normalises all of it. `pieces` is how many it has.
-JB_DEVICE bool is_short(const SoftmaxSegmentsPlan& plan, int pieces) {
-  return pieces <= plan.max_short_pieces;
+// Returns whether the normaliser came in time.
+template <class State>
+JB_DEVICE bool wait_for(const Node<State>& node, State& normaliser, int kPauseNanoseconds) {
+  constexpr int kMaxPolls = 64;
+  JB_NO_UNROLL
+  for (int poll = 0; poll < kMaxPolls; ++poll, __nanosleep(kPauseNanoseconds)) {
+    if (node.read(normaliser, kIsFinal)) return true;
+  }
+  return false;
 }
 
 template <class R, bool kOneFeature>
@@ -110,52 +116,54 @@ __global__ void __launch_bounds__(kThreads, 5)
   const Walker walker = Walker::over_stage<R, kOneFeature>(plan, strip.slots);
   Relay<R> relay(plan, portion, walker, strip.first_feature + walker.lane, /*reverse=*/false);
   const int last_rank = map.rank_at(strip.slots - 1);
-  if (relay.goes_on()) {
-    const SlotMap::Edge open = SlotMap::high();
-    strip.slots = most(open.begin - portion.begin, 0);
-    if (part == 0 && thread_index() == 0) {
-      const int further = plan.partition.by_piece_slots.divide(open.end - 1 - portion.begin);
-      if (!is_short(plan, (relay.passes_through() ? relay.earlier() : 0) + 1 + further)) {
-        plan.open_fragments[plan.boundary_after(portion)] = {portion.begin + strip.slots,
-                                                             portion.end, further};
-      }
-    }
-  }
   finish_spans();
 
   State* states = reinterpret_cast<State*>(dynamic_shared() + states_offset);
   const Column<R> column = walker.own(staged);
   reduce_fragments<kOneFeature>(column, walker, states_offset, last_rank + 1);
   relay.publish(states[last_rank * walker.lanes + walker.lane]);
-  if (strip.slots == 0) return;
 
-  const State earlier = relay.collect();
-  const bool inherits = relay.inherited() > 0 && walker.group == 0;
+  const bool speaks_for_lane = walker.group == 0 && walker.lane < strip.lanes;
+  const bool ends_segment = relay.inherited() > 0 && !relay.passes_through();
+  if (ends_segment) {
+    const State earlier = relay.collect();
+    if (speaks_for_lane) {
+      states[walker.lane] = R::combine(earlier, states[walker.lane]);
+      // No other block needs the last node of the segment, so it can hold the normaliser.
+      relay.node(1).publish(R::normaliser(states[walker.lane]), kIsFinal);
+    }
+  }
   __syncthreads();
-  if (inherits) states[walker.lane] = R::combine(earlier, states[walker.lane]);
   JB_NO_UNROLL
-  for (int i = thread_index(); i < (last_rank + 1) * walker.lanes; i += kThreads) {
+  for (int i = thread_index(); i < (last_rank + !relay.goes_on()) * walker.lanes; i += kThreads) {
     states[i] = R::normaliser(states[i]);
   }
-  // No other block needs the last node of the segment, so it can hold the normaliser.
-  if (inherits && walker.lane < strip.lanes) relay.node(1).publish(states[walker.lane]);
-  __syncthreads();
+  const SlotMap::Edge open = SlotMap::high();
+  const int further =
+      relay.goes_on() ? plan.partition.by_piece_slots.divide(open.end - 1 - portion.begin) : 0;
+  const bool gives_up =
+      further > 0 && speaks_for_lane &&
+      ((relay.passes_through() ? relay.earlier() : 0) + further > plan.max_awaited_pieces ||
+       !wait_for(relay.node(1 - further), states[last_rank * walker.lanes + walker.lane],
+                 plan.pause));
+  if (__syncthreads_or(gives_up)) {
+    strip.slots = most(open.begin - portion.begin, 0);
+    if (thread_index() == 0) {
+      plan.open_fragments[plan.boundary_after(portion)] = {portion.begin + strip.slots, portion.end,
+                                                           further};
+    }
+    if (strip.slots == 0) return;
+  }
 
   const Walker writer = Walker::over_stage<R, kOneFeature>(plan, strip.slots);
   apply_normalisers<kOneFeature>(column, writer, states_offset);
   holes.clear(column, writer);
   __syncthreads();
   store_strip(plan, strip, staged.offset);
-  if (relay.inherited() > 0 && is_short(plan, relay.earlier() + 1) &&
-      walker.group < walker.groups) {
-    normalise_span<R, kOneFeature>(plan, portion.row, SlotMap::low().begin, portion.begin,
-                                   thread_index(), walker.groups * walker.lanes,
-                                   [&](int feature) { return states[feature]; });
-  }
 }
 
-// Small blocks, since most have nothing to do or little.
-constexpr int kOpenThreads = 64;
+// Most boundaries have no fragment left open, so a block looks at several.
+constexpr int kOpenThreads = 128, kOpenBoundaries = 4;
 
 // Several blocks share the fragment before a boundary.
 template <class R>
@@ -163,15 +171,23 @@ __global__ void __launch_bounds__(kOpenThreads)
     normalise_open_fragments(const __grid_constant__ SoftmaxSegmentsPlan plan, Divider blocks_each,
                              Divider boundaries_per_row, int64_t threads) {
   // Backwards, since the cache still has what the first kernel read last.
-  uint32_t boundary = gridDim.x - 1 - blockIdx.x;
-  const int64_t thread = int64_t{blocks_each.take_digit(boundary)} * kOpenThreads + thread_index();
-  const OpenFragment open = plan.open_fragments[boundary];
-  if (open.pieces == 0 || thread >= threads) return;
-  const auto normaliser_of = [&](int64_t feature) {
-    return Node<typename R::State>(plan, int64_t{boundary} + open.pieces - 1, feature).settled();
-  };
-  normalise_span<R, false>(plan, boundaries_per_row.divide(boundary), open.begin, open.end, thread,
-                           threads, normaliser_of);
+  uint32_t group = gridDim.x - 1 - blockIdx.x;
+  const int64_t thread = int64_t{blocks_each.take_digit(group)} * kOpenThreads + thread_index();
+  const uint32_t first = group * kOpenBoundaries,
+                 looked_at = first + thread_index() % kOpenBoundaries;
+  const bool is_open =
+      looked_at < plan.num_boundaries() && plan.open_fragments[looked_at].pieces > 0;
+  uint32_t left = __ballot_sync(kAllLanes, is_open) % (1u << kOpenBoundaries);
+  if (thread >= threads) return;
+  for (; left; left &= left - 1) {
+    const uint32_t boundary = first + __ffs(left) - 1;
+    const OpenFragment open = plan.open_fragments[boundary];
+    const auto normaliser_of = [&](int64_t feature) {
+      return Node<typename R::State>(plan, int64_t{boundary} + open.pieces - 1, feature).settled();
+    };
+    normalise_span<R>(plan, boundaries_per_row.divide(boundary), open.begin, open.end, thread,
+                      threads, normaliser_of);
+  }
 }
 
 }  // namespace
@@ -192,10 +208,10 @@ void run(const SoftmaxSegmentsPlan& plan, const Stream& stream) {
       stream.launch<normalise_slices<R, kOneFeature>, kThreads>(
           plan.num_blocks, shared_bytes, plan, holes_offset, stage_offset, states_offset);
     });
-    if (partition.num_pieces <= plan.max_short_pieces) return;
+
     stream.launch<normalise_open_fragments<R>, kOpenThreads>(
-        plan.num_boundaries() * blocks_each, 0, plan, Divider(blocks_each),
-        Divider(partition.num_pieces - 1),
+        ceil_div<int64_t>(plan.num_boundaries(), kOpenBoundaries) * blocks_each, 0, plan,
+        Divider(blocks_each), Divider(partition.num_pieces - 1),
         kOpenThreads * blocks_each / plan.features * plan.features);
   });
 }

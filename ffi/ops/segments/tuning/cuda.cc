@@ -2,13 +2,15 @@
 
 #include <cmath>
 
+#include "base/tunable.h"
 #include "cuda/sizes.h"
 
 namespace baracuda {
 namespace {
 
 // The part of a piece that is left for a chunk's counts being larger than the mean.
-constexpr double kSlack = 0.125;
+#define kSlack (tunable("SL", 125) / 1000.0)
+
 // Blocks walk whole rows only where there are more than the blocks that run at once.
 constexpr int64_t kMinWalkedRows = 1200;
 constexpr int64_t kFewBytesPerSegment = 32;
@@ -17,7 +19,9 @@ constexpr int64_t kFewBytesPerSegment = 32;
 constexpr int64_t kPiecesPerChunk = 16, kFewestChunkSegments = 256;
 // With staged slices so large, a shorter chunk has enough work even if its segments are short. A
 // long row of them takes one of under three counts for each thread.
-constexpr int64_t kLargeSliceBytes = 12, kLargeSlicesChunkSegments = 300;
+constexpr int64_t kLargeSliceBytes = 12;
+#define kLargeSlicesChunkSegments tunable("LC", 300)
+
 // Starts make each count take twice the work and the shared memory.
 constexpr int64_t kPlacedChunkSegments = 600;
 // For aligning what is taken from the workspace, and the relay's counter.
@@ -80,7 +84,8 @@ void Room::cut(SlicesPlan& plan, int64_t slots, int64_t max_slots, int64_t max_s
   // More chunks than a block has threads would take another launch.
   const int64_t wanted = most(kPiecesPerChunk * segments_per_piece,
                               ceil_div<int64_t>(partition.segments, kPortionThreads));
-  int64_t enough = partition.starts.is_given() ? kPlacedChunkSegments : kMinChunkSegments;
+  int64_t enough =
+      partition.starts.is_given() ? kPlacedChunkSegments : tunable("MC", kMinChunkSegments);
   if (partition.segments > 2 * kMinChunkSegments && plan.stage_pitch >= kLargeSliceBytes) {
     enough = kLargeSlicesChunkSegments;
   }

@@ -1,5 +1,6 @@
 // Cuts the scan and the softmax into blocks for CUDA.
 
+#include "base/tunable.h"
 #include "cuda/sizes.h"
 #include "ops/segments/scan_segments.h"
 #include "ops/segments/softmax_segments.h"
@@ -12,14 +13,16 @@ namespace {
 constexpr int64_t kScanBytes = 36 * 1024;
 // All the dynamic shared memory of a softmax, and the least and most of it for the fragments'
 // states.
-constexpr int64_t kSoftmaxBytes = 43 * 1024 + 256, kFewStatesBytes = 3 * 1024,
-                  kMaxStatesBytes = 26 * 1024;
+#define kSoftmaxBytes tunable("SB", 43 * 1024 + 256)
+constexpr int64_t kFewStatesBytes = 3 * 1024, kMaxStatesBytes = 26 * 1024;
 // The widest slices that are taken whole, and the parts of wider ones. A softmax has narrower
 // parts: its pieces are then longer, and it reads fewer segments twice.
 constexpr int64_t kScanWholeBytes = 512, kScanPartBytes = 256;
-constexpr int64_t kSoftmaxWholeBytes = 256, kSoftmaxPartBytes = 128;
-// One block reading more pieces again would hold its shared memory for too long.
-constexpr int kMaxShortPieces = 4;
+#define kSoftmaxWholeBytes tunable("SW", 256)
+#define kSoftmaxPartBytes tunable("SP", 128)
+
+// The blocks that can wait for one segment, with others still running beside them.
+#define kMaxWaitingBlocks tunable("WB", 400)
 
 // Returns the bytes that the blocks pass on at each boundary.
 int64_t node_bytes(const RelayPlan& plan) { return 2 * plan.features * plan.state_bytes; }
@@ -85,7 +88,8 @@ void tune_for_cuda(SoftmaxSegmentsPlan& plan, Workspace& workspace) {
   room.cut(plan, slots_in(plan, kSoftmaxBytes - least(states_bytes, kMaxStatesBytes)),
            max_slots(plan), max_segments);
 
-  plan.max_short_pieces = plan.num_parts.divisor == 1 ? kMaxShortPieces : 1;
+  plan.max_awaited_pieces = kMaxWaitingBlocks / plan.num_parts.divisor;
+  plan.pause = tunable("PA", 200);
   plan.open_fragments =
       reinterpret_cast<OpenFragment*>(take_workspace(plan, workspace, sizeof(OpenFragment)));
 }
