@@ -8,44 +8,29 @@
 #include <utility>
 
 #include "base/encoding.h"
-
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
+#include "cpu/flags.h"
 
 namespace baracuda::cpu {
 
 // The longest tile: its masks are on the stack, and its keys stay in the second-level cache.
 inline constexpr int kMaxTileKeys = 32 * 1024;
 
-inline constexpr int kWordBits = 64;
-
 // Up to this size, padding a whole row first costs less than a loop of unpredictable length.
 inline constexpr int kFewSlots = 64;
 
-// Packs bytes that are 0 or 1 into bits. Those from `count` on are ignored.
-JB_INLINE uint64_t pack_flags(const uint8_t (&flags)[kWordBits], int count) {
-  uint64_t word = 0;
-#ifdef __SSE2__
-  for (int i = 0; i < kWordBits; i += 16) {
-    const __m128i sixteen = _mm_loadu_si128(reinterpret_cast<const __m128i*>(flags + i));
-    word |= uint64_t(_mm_movemask_epi8(_mm_slli_epi64(sixteen, 7))) << i;
-  }
-#else
-  static_assert(std::endian::native == std::endian::little);
-  for (int i = 0; i < kWordBits; i += 8) {
-    uint64_t eight;
-    memcpy(&eight, flags + i, 8);
-    word |= ((eight & 0x0101010101010101) * 0x0102040810204080 >> 56) << i;
-  }
-#endif
-  return word & ~uint64_t{0} >> (kWordBits - count);
-}
-
 JB_INLINE uint64_t bits_below(int bit) { return (uint64_t{1} << bit) - 1; }
 
-// The heads among `elements` consecutive keys of one row.
-template <class Key, bool kMasked>
+// The loop's fixed bound keeps the compiler from calling memcpy for a few bytes.
+template <class Key>
+JB_INLINE void copy_key(const Key* from, ptrdiff_t parts, Key* to) {
+  for (size_t part = 0; part < kMaxKeyBytes / sizeof(Key); ++part) {
+    to[part] = from[part];
+    if (ptrdiff_t(part) + 1 == parts) break;
+  }
+}
+
+// The heads among `elements` consecutive keys of one row. With `kParts`, a key is several of `Key`.
+template <class Key, bool kMasked, bool kParts = false>
 class RunHeads {
  public:
   // `sorted` stands in for the operand's keys. A key before it and a word's after it must be
@@ -57,7 +42,7 @@ class RunHeads {
         column_(column),
         elements_(elements),
         start_(row * encoding.length + column),
-        keys_(sorted ? sorted : reinterpret_cast<const Key*>(encoding.keys) + start_) {}
+        keys_(sorted ? sorted : reinterpret_cast<const Key*>(encoding.keys) + start_ * parts()) {}
 
   JB_INLINE Progress find_heads() {
     Progress progress = {0, 0};
@@ -95,10 +80,13 @@ class RunHeads {
   }
 
  private:
+  JB_INLINE ptrdiff_t parts() const { return kParts ? encoding_.parts : 1; }
+
   template <bool kIndex>
   JB_INLINE void write_runs(Progress before) const {
     const int64_t slots = row_ * encoding_.size;
-    Key* values = reinterpret_cast<Key*>(encoding_.values) + slots;
+    const ptrdiff_t parts = this->parts();
+    Key* values = reinterpret_cast<Key*>(encoding_.values) + slots * parts;
     int32_t* counts = encoding_.counts + slots;
     int32_t* index = kIndex ? encoding_.index + slots : nullptr;
     const Key* keys = keys_;
@@ -119,7 +107,7 @@ class RunHeads {
         *open_count = here - std::exchange(passed_at_head, here);
         if (slot >= size) return;
         open_count = counts + slot;
-        values[slot] = keys[first + bit];
+        copy_key(keys + (first + bit) * parts, parts, values + slot * parts);
         if constexpr (kIndex) index[slot] = column + first + bit;
       }
       if constexpr (kMasked) passed += std::popcount(valid_[word]);
@@ -129,11 +117,13 @@ class RunHeads {
   template <bool kFloat>
   JB_INLINE uint64_t changes(int first, int count, bool starts_row) const {
     const KeyComparer<Key> comparer(encoding_.equality);
-    const Key* keys = keys_ + first;
+    const ptrdiff_t parts = this->parts();
+    const Key* keys = keys_ + first * parts;
     const auto differs = [&](ptrdiff_t i) -> uint8_t {
-      if constexpr (!kFloat) return keys[i] != keys[i - 1];
-      return comparer.template differs<true>(keys[i], keys[i - 1]) != 0;
+      if constexpr (!kFloat) return keys[i] != keys[i - parts];
+      return comparer.template differs<true>(keys[i], keys[i - parts]) != 0;
     };
+    if constexpr (kParts) return any_part(differs, starts_row, count) | starts_row;
     uint8_t flags[kWordBits] = {};
     // A loop of fixed length is the faster even for a short row. It reads into the neighbouring
     // rows, so it cannot serve at the ends of the array.
@@ -144,6 +134,23 @@ class RunHeads {
     }
     for (ptrdiff_t i = position == 0; i < count; ++i) flags[i] = differs(i);
     return pack_flags(flags, count) | starts_row;
+  }
+
+  // A bit for each key from `begin` up to `end`, which is set if one of its elements `differs`.
+  template <class Differs>
+  JB_INLINE uint64_t any_part(Differs differs, int begin, int end) const {
+    const ptrdiff_t parts = this->parts();
+    uint8_t flags[(kWordBits + 1) * kMaxKeyBytes];
+    for (ptrdiff_t i = begin * parts; i < end * parts; ++i) flags[i] = differs(i);
+    memset(flags + end * parts, 0, kMaxKeyBytes);
+    const __uint128_t own_flags = ~__uint128_t{0} >> 8 * (kMaxKeyBytes - parts);
+    uint64_t word = 0;
+    for (int key = begin; key < end; ++key) {
+      __uint128_t window;
+      memcpy(&window, flags + key * parts, kMaxKeyBytes);
+      word |= uint64_t{(window & own_flags) != 0} << key;
+    }
+    return word;
   }
 
   void write_inverse(int runs_before) const {
@@ -170,15 +177,16 @@ void pad(const Encoding& encoding, int64_t row, Slots slots) {
   const int64_t first = row * encoding.size + slots.begin;
   const int count = slots.end - slots.begin;
   const Key fill = *reinterpret_cast<const Key*>(encoding.fill.of_row(row));
-  std::fill_n(reinterpret_cast<Key*>(encoding.values) + first, count, fill);
+  std::fill_n(reinterpret_cast<Key*>(encoding.values) + first * encoding.parts,
+              int64_t{count} * encoding.parts, fill);
   std::fill_n(encoding.counts + first, count, 0);
   if (encoding.index) std::fill_n(encoding.index + first, count, encoding.length);
 }
 
 // Encodes and pads a row that is one tile.
-template <class Key, bool kMasked>
+template <class Key, bool kMasked, bool kParts = false>
 void encode_row(const Encoding& encoding, int64_t row, const Key* sorted = nullptr) {
-  RunHeads<Key, kMasked> heads(encoding, row, 0, encoding.length, sorted);
+  RunHeads<Key, kMasked, kParts> heads(encoding, row, 0, encoding.length, sorted);
   const Progress own = heads.find_heads();
   pad<Key>(encoding, row,
            {encoding.size <= kFewSlots ? 0 : least(own.runs, encoding.size), encoding.size});

@@ -38,6 +38,8 @@ class Threads {
   Threads(int64_t count, Schedule schedule) : count_(count), schedule_(std::move(schedule)) {}
   explicit Threads(Rehearsal& rehearsal) : rehearsal_(&rehearsal) {}
 
+  int64_t count() const { return count_; }
+
   // Calls `body` on ranges that cover [0, count), in the default floating-point mode, and returns
   // when all are done. Each item moves about `item_bytes`; a small loop stays on this thread.
   //
@@ -50,6 +52,13 @@ class Threads {
     for_ranges(count, item_bytes, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) each(i);
     });
+  }
+
+  // Calls `steps` on this thread. It may start loops that depend on the data, which a rehearsal
+  // could not follow, and so lists as one launch.
+  template <class Steps>
+  void lead(const Steps& steps) const {
+    for_each(1, 0, [&](int64_t) { steps(); });
   }
 
  private:

@@ -17,6 +17,9 @@ namespace baracuda {
 inline constexpr int kMaxTileSlices = 32 * 1024;
 inline constexpr int kMaxTileRows = 2048;
 
+// The slices of which the CPU makes one list, on the stack.
+inline constexpr int kMaxListed = 2048;
+
 struct Selection {
   const uint8_t* where;
   // Whether one row of the mask serves the whole batch.

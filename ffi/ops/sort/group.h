@@ -22,8 +22,9 @@ struct GroupPlan {
   Groups groups;
   // On CUDA.
   Passes passes;
-  // On the CPU.
-  std::byte* scratch;
+  // On the CPU, a row is grouped in so many words: on the stack, or if it is long in `scratch`.
+  int64_t scratch_words;
+  uint64_t* scratch;
 };
 
 // keys -> order, counts[, inverse], workspace, with the attribute `inverse`.

@@ -45,8 +45,9 @@ struct SortPlan : Encoding {
   // For long rows on CUDA, with what the encoder's tiles tell each other.
   Passes passes;
   uint64_t* statuses;
-  // For long rows on the CPU.
-  std::byte* scratch;
+  // On the CPU, a row is sorted in so many words: on the stack, or if it is long in `scratch`.
+  int64_t scratch_words;
+  uint64_t* scratch;
 
   bool fits_network() const {
     return !is_masked && !needs_places && parts == 1 &&

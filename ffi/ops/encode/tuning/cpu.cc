@@ -17,10 +17,12 @@ constexpr int kTileAlignment = kVectorBytes;
 void tune_for_cpu(Planned<EncodePlan>& planned, Workspace& workspace) {
   EncodePlan& plan = planned.plan;
   if (plan.length == 0 || plan.length > cpu::kMaxTileKeys || plan.size > kMaxRowSlots) {
-    return plan.cut_into_chains(cpu::kMaxTileKeys, kTileAlignment, workspace);
+    plan.cut_into_chains(cpu::kMaxTileKeys, kTileAlignment, workspace);
+  } else {
+    const bool is_short = plan.length <= kMaxShortRow && plan.size <= cpu::kMaxShortRowSlots;
+    plan.kernel = is_short ? EncodePlan::Kernel::kShortRows : EncodePlan::Kernel::kEachRow;
   }
-  const bool is_short = plan.length <= kMaxShortRow && plan.size <= cpu::kMaxShortRowSlots;
-  plan.kernel = is_short ? EncodePlan::Kernel::kShortRows : EncodePlan::Kernel::kEachRow;
+  if (plan.parts > 1) plan.kernel = EncodePlan::Kernel::kParts;
 }
 
 }  // namespace baracuda

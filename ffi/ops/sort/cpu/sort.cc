@@ -1,9 +1,13 @@
-// `unique` of short rows on the CPU: each row is sorted into a buffer on the stack, and encoded
-// from there. Neither sort has a branch that depends on the keys.
+// `unique` on the CPU.
+//
+// In the plainest calls, each short row is sorted into a buffer on the stack and encoded from
+// there, and neither sort has a branch that depends on the keys. The other calls go by the keys'
+// digits: threads take whole rows, or share each of a few long ones.
 
 #include "cpu/run_heads.h"
 #include "cpu/short_rows.h"
 #include "ops/sort/cpu/sort_row.h"
+#include "ops/sort/cpu/unique_row.h"
 #include "ops/sort/ordinals.h"
 
 namespace baracuda::cpu {
@@ -53,6 +57,24 @@ void sort_each_row(const SortPlan& plan, const Threads& threads) {
   });
 }
 
+void sort_each_row_by_digits(const SortPlan& plan, const Threads& threads) {
+  const int64_t bytes = (int64_t{plan.length} + plan.size) * kSortedKeyBytes;
+  threads.for_ranges(plan.rows, bytes, [&](int64_t begin, int64_t end) {
+    uint64_t stack[2 * kMaxShortSort];
+    // The first row's scratch serves the whole range, and stays in the cache.
+    uint64_t* scratch =
+        plan.length <= kMaxShortSort ? stack : plan.scratch + begin * plan.scratch_words;
+    for (int64_t row = begin; row < end; ++row) unique_row(plan, row, scratch, Team());
+  });
+}
+
+void sort_long_rows(const SortPlan& plan, const Threads& threads) {
+  threads.lead([&] {
+    const Team team(threads, plan.length);
+    for (int64_t row = 0; row < plan.rows; ++row) unique_row(plan, row, plan.scratch, team);
+  });
+}
+
 }  // namespace
 
 void run(const SortPlan& plan, const Threads& threads) {
@@ -62,6 +84,10 @@ void run(const SortPlan& plan, const Threads& threads) {
         return sort_each_row<Key>(plan, threads);
       case SortPlan::Kernel::kShortRows:
         return sort_short_rows<Key>(plan, threads);
+      case SortPlan::Kernel::kEachRowByDigits:
+        return sort_each_row_by_digits(plan, threads);
+      case SortPlan::Kernel::kLongRows:
+        return sort_long_rows(plan, threads);
       default:
         no_such_kernel();
     }

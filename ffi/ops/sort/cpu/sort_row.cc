@@ -118,7 +118,26 @@ void sort_keys(const SortPlan& plan, const Key* keys, Key* sorted) {
   });
 }
 
+template <class Item>
+void sort_unsigned(Item* items, int length) {
+  constexpr Item kTop = KeyComparer<Item>::kTop;
+  Network<Ordinal<Item>> network(std::bit_width(length - 1u));
+  Ordinal<Item>* ordinals = network.items();
+  const int count = network.count();
+  for (int i = 0; i < length; ++i) ordinals[i] = items[i] ^ kTop;
+  std::fill(ordinals + length, ordinals + count * network.kLanes, kLastOrdinal<Item>);
+  network.sort();
+  for (int first = 0, lane = 0; first < length; first += count, ++lane) {
+    for (int i = 0; i < least(count, length - first); ++i) {
+      items[first + i] = ordinals[i * network.kLanes + lane] ^ kTop;
+    }
+  }
+}
+
 }  // namespace
+
+void sort_by_network(uint32_t* items, int count) { sort_unsigned(items, count); }
+void sort_by_network(uint64_t* items, int count) { sort_unsigned(items, count); }
 
 void sort_row(const SortPlan& plan, int64_t row, void* sorted) {
   visit_width<8>(plan.key_bytes(), [&]<class Key>(Key) {
