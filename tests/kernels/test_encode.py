@@ -11,11 +11,13 @@ from jax_baracuda._ops.unique_consecutive import UniqueConsecutive
 
 
 def check(kernels, x, size, where):
+    """`x` is `[rows, N]`, or `[rows, N, K]` if its keys have parts."""
     equal_nan, index, inverse = (kernels.chance(0.5) for _ in range(3))
-    fill = random_bits(kernels.pick([(), x.shape[:-1]]), x.dtype)
-    op = UniqueConsecutive("native", size, equal_nan, where is not None, index, inverse)
-    results = kernels.call(op, x, fill, *([] if where is None else [where]))
-    runs = reference.encode(x, size, where, fill, equal_nan)
+    fill = random_bits(kernels.pick([(), x.shape[:1]]), x.dtype)
+    masked = where is not None
+    op = UniqueConsecutive("native", size, equal_nan, masked, index, inverse, x.ndim == 3)
+    results = kernels.call(op, x, fill, *[where] * masked)
+    runs = reference.encode(x, size, where, fill, equal_nan, axis=1)
     names = ["values", "counts", "num_runs"] + ["index"] * index + ["inverse"] * inverse
     for name, result in zip(names, results, strict=True):
         assert_same(result, getattr(runs, name), f"{name} of {x.dtype}{x.shape}, {op}")
@@ -61,3 +63,34 @@ def test_many_rows_of_a_few_elements(kernels, masked):
         size = kernels.pick([length, length, 0, 1, length // 2, 64, 65])
         check(kernels, x, size, random_runs(x.shape, bool, 2, seed + 1) if masked else None)
     kernels.assert_reached("short encodings")
+
+
+def draw_parts(kernels, shape, dtype, mean, seed):
+    """Runs of about `mean` keys. Each part has runs of its own, so most heads differ in one."""
+    *rows, parts = shape
+    return np.stack([random_runs(rows, dtype, mean * parts, seed + k) for k in range(parts)], -1)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_runs_of_keys_with_parts_match_numpy(kernels, masked):
+    problems = [(dtype, n) for dtype in NUMBERS for n in range(2, 16 // dtype.itemsize + 1)]
+    for seed, (dtype, parts) in enumerate(problems):
+        length = kernels.pick([kernels.length(9), kernels.length(4096), 4096, 4097, 9001])
+        shape = (kernels.pick([1, 2, 3000 // length + 1]), length)
+        mean = kernels.pick([1, 1, 3, 50, 10**9])
+        x = draw_parts(kernels, (*shape, parts), dtype, mean, 16 * seed)
+        size = kernels.pick([length, length // mean, kernels.length(length), 2 * length + 5, 0])
+        check(kernels, x, size, kernels.mask(shape) if masked else None)
+    kernels.assert_reached("encodings of parts")
+
+
+@pytest.mark.parametrize("mean", [2, 30_000])
+def test_keys_with_parts_in_rows_of_many_tiles(kernels, mean):
+    for dtype, shape in [(np.float16, (2, 70_001, 3)), (np.int64, (1, 150_000, 2))]:
+        x, size = draw_parts(kernels, shape, dtype, mean, 0), kernels.pick([100, shape[1] + 9])
+        check(kernels, x, size, kernels.pick([None, draw_mask(kernels, shape[:2], 0)]))
+
+
+def test_empty_and_short_rows_of_keys_with_parts_are_padded_to_any_size(kernels):
+    for length, size in [(0, 0), (0, 5), (1, 100_000), (40, 70_001)]:
+        check(kernels, random_runs((3, length, 3), np.float16), size, None)

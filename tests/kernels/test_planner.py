@@ -1,9 +1,12 @@
 """The planners accept every valid problem, up to the largest that a device could hold.
 
+A plan is given the workspace that its operation's formula allows, and is refused if it needs more.
+
 Each plan is also rehearsed: taken through its back end's dispatch, which lists the functions that
 it would launch. Neither needs a GPU, so this covers CUDA wherever it was built.
 """
 
+import itertools
 import math
 
 import jax
@@ -11,18 +14,21 @@ import numpy as np
 import pytest
 from direct import AIDES, KERNELS, Kernels
 from jax import ShapeDtypeStruct as Type
-from samples import BOOL, FLOATS, INTEGERS, NUMBERS, SUMMANDS
+from samples import BOOL, FLOATS, INTEGERS, NUMBERS, SUMMANDS, WHOLE_BYTES
 from segment_reference import REDUCTIONS, SCANS, result_dtype
 
 import jax_baracuda as jb
 from jax_baracuda._ops.cast import Cast
+from jax_baracuda._ops.compress import Compress, CompressGrad
 from jax_baracuda._ops.flip import Flip
+from jax_baracuda._ops.group_by import GroupBy
 from jax_baracuda._ops.repeat import Repeat, SumCopies
 from jax_baracuda._ops.repeat_interleave import RepeatInterleave, RepeatInterleaveGrad
 from jax_baracuda._ops.segment_index import SegmentIndex
 from jax_baracuda._ops.segment_reduce import SegmentReduce
 from jax_baracuda._ops.segment_scan import Recurrence, SegmentScan
 from jax_baracuda._ops.segment_softmax import SegmentSoftmax, SegmentSoftmaxGrad
+from jax_baracuda._ops.true_indices import TrueIndices
 from jax_baracuda._ops.unique import Unique
 from jax_baracuda._ops.unique_consecutive import UniqueConsecutive
 
@@ -49,7 +55,7 @@ def run_length_problems(kernels, elements):
     dtype, key = kernels.pick(SUMMANDS), kernels.pick(NUMBERS)
     counts = Type(kernels.pick([(runs,), (rows, runs)]), np.int32)
     yield (
-        UniqueConsecutive("native", runs, False, False, False, False),
+        UniqueConsecutive("native", runs, False, False, False, False, False),
         Type((rows, size), key),
         Type((), key),
     )
@@ -84,17 +90,52 @@ def segment_problems(kernels, elements):
     yield SegmentIndex("native", size), Type((rows, segments), np.int32)
 
 
+def selection_problems(kernels, elements):
+    rows, length, features = (min(n, MAX_LENGTH) for n in kernels.shape(3, elements))
+    features = kernels.pick([1, kernels.length(min(features, 600)), features])
+    size = min(
+        kernels.pick([length, kernels.length(length), kernels.length(4 * length)]), MAX_LENGTH
+    )
+    dtype, where = kernels.pick(WHOLE_BYTES), Type(kernels.pick([(length,), (rows, length)]), bool)
+    yield Compress("native", 1, size), Type((rows, length, features), dtype), where, Type((), dtype)
+    yield CompressGrad("native", 1), Type((rows, size, features), dtype), where
+    yield TrueIndices("native", size), Type((rows, length), bool)
+
+
+def sorting_problems(kernels, elements):
+    """The workspace is tightest in rows that only just need one, or one more tile."""
+    rows, length = (min(n, MAX_LENGTH) for n in kernels.shape(2, elements))
+    if kernels.chance(0.3):
+        length = kernels.pick([4096, 4097, 6145, 8193, 12_289, 32_769])
+    rows = min(rows, 2**24, 2**34 // length)
+    groups = min(kernels.pick([0, 1, 512, kernels.length(2**31)]), MAX_LENGTH)
+    keys = Type((rows, length), kernels.pick(INTEGERS))
+    yield GroupBy("native", groups, kernels.chance(0.5)), keys
+
+    key, size = kernels.pick(NUMBERS), min(kernels.length(2 * length), MAX_LENGTH)
+    parts = Type((rows, length, int(kernels.rng.integers(2, 16 // key.itemsize + 1))), key)
+    for encoder, x in [
+        (Unique, keys.update(dtype=key)),
+        (Unique, parts),
+        (UniqueConsecutive, parts),
+    ]:
+        masked, index, inverse = (kernels.chance(0.3) for _ in range(3))
+        op = encoder("native", size, True, masked, index, inverse, x.ndim == 3)
+        yield op, x, Type((), key), *[keys.update(dtype=BOOL)] * masked
+
+
 def other_problems(kernels, elements):
     key = kernels.pick(NUMBERS)
     length = min(kernels.length(4096), 16384 // max(key.itemsize, 4))
     x = Type((min(elements // length + 1, 2**24), length), key)
     size = min(kernels.pick([length, kernels.length(16384)]), 16384)
-    yield Unique("native", size, True, False, False, False), x, Type((), key)
+    yield Unique("native", size, True, False, False, False, False), x, Type((), key)
     yield Cast("native", kernels.pick(NUMBERS), False), x
 
 
 def problems(kernels, elements):
-    for draw in (tiled_problems, run_length_problems, segment_problems, other_problems):
+    also = kernels.pick([selection_problems, sorting_problems, other_problems])
+    for draw in (tiled_problems, run_length_problems, segment_problems, also):
         yield from draw(kernels, elements)
 
 
@@ -104,7 +145,7 @@ def test_every_problem_launches_the_kernel_that_its_plan_names(built_for):
     for _ in range(3000):
         for op, *operands in problems(kernels, kernels.length(2**34)):
             plan = kernels.plan(op, *operands)
-            assert plan["launched"] - AIDES == {plan["kernel"]}
+            assert plan["kernel"] in plan["launched"]
             assert plan["deterministic"]
             if operands[0].size * operands[0].dtype.itemsize > MAX_LENGTH:
                 assert plan["index_bits"] == 64
@@ -119,7 +160,7 @@ def test_explain_names_the_kernel_that_the_dispatch_launches(built_for):
     for _ in range(3000):
         for op, *operands in problems(kernels, kernels.length(2**34)):
             rehearsed = kernels.plan(op, *operands)
-            (launched,) = rehearsed["launched"] - AIDES
+            (launched,) = rehearsed["launched"] & {rehearsed["kernel"]}
             if (case := (launched, op.name, rehearsed["index_bits"])) not in explained:
                 explained.add(case)
                 with jax.enable_x64(True):
@@ -129,13 +170,53 @@ def test_explain_names_the_kernel_that_the_dispatch_launches(built_for):
 
 
 @pytest.mark.parametrize("built_for", jb.native_platforms())
+def test_sorts_fit_the_workspace_of_stored_programs(built_for):
+    """The formulas are written out, since stored programs keep theirs if an operation's changes."""
+    kernels = Kernels(built_for)
+    lengths = [4097, 4103, 6145, 8193, 12_289, 65_537, 2**24 + 1, MAX_LENGTH]
+    for rows, length, width in itertools.product([1, 3], lengths, [1, 2, 4, 8]):
+        keys, fill = Type((rows, length), f"u{width}"), Type((), f"u{width}")
+        for groups in [0, 1, 256, 512, 513, 2**16, 2**18, 2**18 + 1, 2**27, MAX_LENGTH]:
+            plan = kernels.plan(GroupBy("native", groups, True), keys)
+            assert plan["workspace_bytes"] == rows * length * min(16, 3 * (width + 4))
+        for parts, index in itertools.product(range(1, 16 // width + 1), [False, True]):
+            x = keys.update(shape=(rows, length, parts)) if parts > 1 else keys
+            plan = kernels.plan(Unique("native", 9, True, False, index, False, parts > 1), x, fill)
+            copies = 2 * (max(width, 4) + 4 * (index or parts > 1))
+            per_key = min(copies + width * parts // 2 + 1, 3 * (width * parts + 4))
+            assert plan["workspace_bytes"] == rows * length * per_key
+
+
+@pytest.mark.parametrize("built_for", jb.native_platforms())
+def test_selections_fit_the_workspace_of_stored_programs(built_for):
+    kernels, fill = Kernels(built_for), Type((), np.uint8)
+    lengths = [1, 2, 100, 4095, 32_752, 32_753, 32_769, 10**6]
+    for rows, length, size, features in itertools.product(
+        [1, 3], lengths, [0, 1, 5000], [1, 70_001]
+    ):
+        x, where = Type((rows, length, features), np.uint8), Type((rows, length), bool)
+        values = x.update(shape=(rows, size, features))
+        for result_bytes, op, *operands in [
+            (size * features, Compress("native", 1, size), x, where, fill),
+            (length * features, CompressGrad("native", 1), values, where),
+            (size * 4, TrueIndices("native", size), where),
+        ]:
+            plan = kernels.plan(op, *operands)
+            assert plan["workspace_bytes"] == rows * 16 * ((length + result_bytes) // 4096)
+
+
+@pytest.mark.parametrize("built_for", jb.native_platforms())
 def test_empty_problem_launches_nothing(built_for):
     kernels, x, fill = Kernels(built_for), Type((0, 4), np.float32), Type((), np.float32)
     for op, *operands in [
         (Flip("native", (-1,), False), x),
         (Cast("native", np.dtype(np.int8), False), x),
-        (Unique("native", 4, True, False, False, False), x, fill),
-        (UniqueConsecutive("native", 4, True, False, False, False), x, fill),
+        (Unique("native", 4, True, False, False, False, False), x, fill),
+        (UniqueConsecutive("native", 4, True, False, False, False, False), x, fill),
+        (Compress("native", 0, 9), x, Type((4,), bool), fill),
+        (CompressGrad("native", 0), x, Type((7,), bool)),
+        (TrueIndices("native", 9), Type((0, 4), bool)),
+        (GroupBy("native", 9), Type((0, 4), np.int32)),
         (RepeatInterleave("native", 0, 9), x, Type((4,), np.int32), fill),
         (SegmentReduce("native", 0, False, "max"), x, Type((2,), np.int32), fill),
         (SegmentScan("native", 0, False, False, "max"), x, Type((2,), np.int32)),

@@ -1,11 +1,71 @@
-"""`unique` of short rows."""
+"""`unique`: the network, and the radix sorts with every option, length and kind of key."""
 
 import itertools
 
+import numpy as np
+import pytest
 import reference
-from samples import NUMBERS, assert_same, random_bits, random_runs
+from samples import BOOL, FLOATS, NUMBERS, assert_same, bits, edge_values, random_bits, random_runs
 
 from jax_baracuda._ops.unique import Unique
+
+# Whether there is a mask, an index and an inverse.
+OPTIONS = list(itertools.product([False, True], repeat=3))
+PLAIN, ALL_OPTIONS = OPTIONS[0], OPTIONS[-1]
+
+
+def check(kernels, x, size, options, where=None, equal_nan=None):
+    """`x` is `[rows, N]`, or `[rows, N, K]` if its keys have parts. What is not given is drawn."""
+    masked, index, inverse = options
+    where = kernels.mask(x.shape[:2]) if masked and where is None else where
+    equal_nan = kernels.chance(0.5) if equal_nan is None else equal_nan
+    fill = random_bits(kernels.pick([(), x.shape[:1]]), x.dtype)
+    op = Unique("native", size, equal_nan, *options, x.ndim == 3)
+    results = kernels.call(op, x, fill, *[where] * masked)
+    runs = reference.unique(x, size, where, fill, equal_nan, axis=1)
+    names = ["values", "counts", "num_runs"] + ["index"] * index + ["inverse"] * inverse
+    for name, result in zip(names, results, strict=True):
+        assert_same(result, getattr(runs, name), f"{name} of {x.dtype}{x.shape}, {op}")
+
+
+def draw_elements(kernels, count, dtype):
+    """Of the whole range or a narrow one, distinct or repeated, and alike in some bytes."""
+    seed, dtype = int(kernels.rng.integers(2**31)), np.dtype(dtype)
+    if dtype == BOOL or kernels.chance(0.15):
+        return random_runs((count,), dtype, kernels.pick([1, 1, 50]), seed)
+    drawn = bits(random_bits(count + 2, dtype, seed))
+    base, words = kernels.pick([drawn[:1], bits(edge_values(dtype))[[seed % 12]]]), drawn[2:]
+    varying = (kernels.rng.random(dtype.itemsize) < 0.5).astype(np.uint8) * np.uint8(255)
+    spread = kernels.pick([1, 3, 200, 3000, 100_000])
+    nearby = base + kernels.rng.integers(-spread, spread, count).astype(words.dtype)
+    words = kernels.pick([words, nearby, base ^ (words & varying.view(words.dtype))])
+    if kernels.chance(0.5):
+        words = kernels.rng.choice(words[: kernels.length(count)], count)
+    if kernels.chance(0.2):
+        words[kernels.rng.integers(count, size=3)] = kernels.rng.choice(bits(edge_values(dtype)), 3)
+    return words.view(dtype)
+
+
+def draw_keys(kernels, rows, length, dtype):
+    """Up to three stretches of rows, each with a range of its own."""
+    stretches = np.array_split(range(rows), min(rows, 3))
+    keys = [draw_elements(kernels, len(each) * length, dtype) for each in stretches]
+    return np.concatenate(keys).reshape(rows, length)
+
+
+def draw_parts(kernels, rows, length, parts, dtype):
+    """Each part comes from few values, so keys tie in their first parts, and some in all."""
+    pools = draw_keys(kernels, parts, kernels.pick([2, 5, 100]), dtype)
+    keys = np.stack([kernels.rng.choice(pool, rows * length) for pool in pools], -1)
+    if kernels.chance(0.5):
+        keys[:, kernels.rng.integers(parts)] = draw_elements(kernels, rows * length, dtype)
+    if kernels.chance(0.5):
+        keys = keys[kernels.rng.integers(len(keys) // 3 + 1, size=len(keys))]
+    return keys.reshape(rows, length, parts)
+
+
+def draw_size(kernels, length):
+    return kernels.pick([length, length, length, kernels.length(length), 2 * length + 5, 1, 0])
 
 
 def test_sorted_rows_match_numpy(kernels):
@@ -16,9 +76,81 @@ def test_sorted_rows_match_numpy(kernels):
         shape = (kernels.pick([1, 3, min(9000 // length + 1, 1100)]), length)
         x = kernels.pick([random_bits(shape, dtype, seed), random_runs(shape, dtype, 1, seed)])
         size = kernels.pick([length, length, kernels.length(length), 16384 // shape[0], 0])
-        fill, equal_nan = random_bits(kernels.pick([(), shape[:1]]), dtype), kernels.chance(0.5)
-        op = Unique("native", size, equal_nan, False, False, False)
-        runs = reference.unique(x, size, None, fill, equal_nan)
-        for result, expected in zip(kernels.call(op, x, fill), runs[:3], strict=True):
-            assert_same(result, expected, f"{dtype}{shape}, {op}")
+        check(kernels, x, size, PLAIN)
     kernels.assert_reached("sorts")
+
+
+def test_short_rows_with_options_match_numpy(kernels):
+    for dtype, options in itertools.product(NUMBERS, OPTIONS[1:]):
+        for length in [kernels.length(16), kernels.pick([kernels.length(4095), 2049, 4096])]:
+            rows = kernels.pick([1, 3, 5000 // length + 1])
+            check(
+                kernels,
+                draw_keys(kernels, rows, length, dtype),
+                draw_size(kernels, length),
+                options,
+            )
+    kernels.assert_reached("short sorts by digits")
+
+
+def test_short_plain_rows_that_the_network_cannot_take(kernels):
+    for dtype in NUMBERS:
+        length = kernels.pick([2049, 4096]) if dtype.itemsize == 8 else kernels.length(4095)
+        size = length if dtype.itemsize == 8 else 16_385
+        check(kernels, draw_keys(kernels, 2, length, dtype), size, PLAIN)
+
+
+@pytest.mark.parametrize("dtype", NUMBERS, ids=str)
+def test_long_rows_match_numpy(kernels, dtype):
+    for options in [PLAIN, *OPTIONS]:
+        rows, length = kernels.pick([(1, 4097), (3, 4097), (2, 6144), (1, 6145), (1, 20_001)])
+        check(kernels, draw_keys(kernels, rows, length, dtype), draw_size(kernels, length), options)
+    for options in [kernels.pick(OPTIONS[::4]), kernels.pick(OPTIONS)]:
+        length = kernels.pick([65_536, 100_001])
+        check(kernels, draw_keys(kernels, 1, length, dtype), draw_size(kernels, length), options)
+    kernels.assert_reached("long sorts")
+
+
+@pytest.mark.parametrize("options", [PLAIN, ALL_OPTIONS], ids=["plain", "options"])
+def test_row_of_more_tiles_than_a_block_looks_back_over(kernels, options):
+    """Most keys of the skewed row share their top digits, and the others stretch its range."""
+    spread = random_bits((1, 220_001), np.int64)
+    skewed = np.where(spread % 100 == 0, spread, spread % 70_000)
+    for x in [spread.astype(np.int32), skewed]:
+        check(kernels, x, 200_000, options, spread % 9 != 0 if options[0] else None)
+
+
+@pytest.mark.parametrize("dtype", NUMBERS, ids=str)
+def test_keys_with_parts_match_numpy(kernels, dtype):
+    most = 16 // dtype.itemsize
+    for parts in [2, most, *(kernels.pick(range(2, most + 1)) for _ in range(2))]:
+        for length in [kernels.length(16), kernels.length(4095), kernels.pick([4096, 4097, 6145])]:
+            rows = kernels.pick([1, 2, 2000 // length + 1]) if length < 4096 or parts < 4 else 1
+            x = draw_parts(kernels, rows, length, parts, dtype)
+            check(kernels, x, draw_size(kernels, length), kernels.pick(OPTIONS))
+
+
+def test_keys_with_parts_in_rows_of_many_tiles(kernels):
+    for dtype, parts in [(np.uint8, 3), (np.float16, 2), (np.int32, 4), (np.float64, 2)]:
+        x = draw_parts(kernels, 1, 70_001, parts, dtype)
+        check(kernels, x, draw_size(kernels, 70_001), kernels.pick(OPTIONS))
+
+
+@pytest.mark.parametrize("equal_nan", [False, True])
+def test_first_zero_and_first_nan_keep_their_bits(kernels, equal_nan):
+    shapes = [(9, 7), (3, 300), (2, 6500), (9, 7, 2), (1, 6500, 2)]
+    for seed, (dtype, shape) in enumerate(itertools.product(FLOATS, shapes)):
+        x = random_runs(shape, dtype, 1, seed)
+        for options in [kernels.pick(OPTIONS[::4]), ALL_OPTIONS]:
+            check(kernels, x, kernels.pick([shape[1], 12]), options, equal_nan=equal_nan)
+
+
+def test_rows_that_are_all_masked_or_all_alike(kernels):
+    for shape in [(4, 5), (4, 1000), (4, 7000), (4, 1000, 2), (4, 7000, 2)]:
+        x = random_bits(shape, np.float32)
+        x[2], x[3] = 5, np.nan
+        where = np.ones(shape[:2], bool)
+        where[0], where[1, :-1] = False, False
+        for options in OPTIONS[4::3]:
+            check(kernels, x, shape[1], options, where)
+            check(kernels, x, 3, options, np.zeros_like(where))

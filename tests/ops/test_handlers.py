@@ -20,6 +20,7 @@ X, FILL, COUNTS, SPACE = array("f4", 2, 6), array("f4"), array("i4", 2, 6), arra
 LONG = 200_000
 FLAGS = {"equal_nan": False, "index": False, "inverse": False}
 RUNS = [X, COUNTS, array("i4", 2), SPACE]
+PAIRS, MASK = array("f4", 2, 6, 2), array("?", 2, 6)
 FEATURES = {"features": np.int64(0)}
 CUT = FEATURES | {"starts": False}
 REDUCE = CUT | {"op": np.int64(0), "order": False, "lengths": False}
@@ -41,8 +42,31 @@ RIGHT = {
     "segment_scan": ([X, COUNTS], [X, SPACE], DIRECTED | {"op": np.int64(0)}),
     "segment_scan_grad": ([X, X, COUNTS], [X, SPACE], DIRECTED),
     "segment_index": ([COUNTS], [COUNTS, COUNTS, SPACE], {}),
+    "compress": ([X, MASK, FILL], [X, *RUNS[2:]], FEATURES),
+    "compress_grad": ([X, MASK], [X, SPACE], FEATURES),
+    "true_indices": ([MASK], RUNS[1:], {}),
+    "group_by": ([COUNTS], [COUNTS, array("i4", 2, 3), SPACE], {"inverse": False}),
+    "unique_parts": ([PAIRS, FILL], [PAIRS, *RUNS[1:]], FLAGS),
+    "unique_consecutive_parts": ([PAIRS, FILL], [PAIRS, *RUNS[1:]], FLAGS),
 }
 # What to change in it.
+WRONG_PARTS = {
+    "one axis": {"operands": [array("f4", 6), FILL]},
+    "one part": {
+        "operands": [array("f4", 2, 6, 1), FILL],
+        "results": [array("f4", 2, 6, 1), *RUNS[1:]],
+    },
+    "wide keys": {
+        "operands": [array("f4", 2, 6, 5), FILL],
+        "results": [array("f4", 2, 6, 5), *RUNS[1:]],
+    },
+    "other parts": {"results": [array("f4", 2, 6, 3), *RUNS[1:]]},
+    "mask of parts": {"operands": [PAIRS, FILL, array("?", 2, 6, 2)]},
+    "small workspace": {
+        "operands": [array("f4", 2, LONG, 2), FILL],
+        "results": [PAIRS, *RUNS[1:3], array("u1", 8)],
+    },
+}
 WRONG = {
     "flip": {
         "no operand": {"operands": []},
@@ -80,11 +104,13 @@ WRONG = {
         },
     },
     "unique": {
-        "mask": {"operands": [X, FILL, array("?", 2, 6)]},
-        "index": {"results": [*RUNS[:3], COUNTS, SPACE], "attributes": FLAGS | {"index": True}},
+        "short mask": {"operands": [X, FILL, array("?", 6)]},
+        "short inverse": {
+            "results": [*RUNS[:3], array("i4", 2, 5), SPACE],
+            "attributes": FLAGS | {"inverse": True},
+        },
         "empty rows": {"operands": [array("f4", 2, 0), FILL]},
-        "long rows": {"operands": [array("f4", 2, 4097), FILL]},
-        "many slots": {"results": [array("f4", 2, LONG), array("i4", 2, LONG), *RUNS[2:]]},
+        "small workspace": {"operands": [array("f4", 2, 4097), FILL]},
     },
     "repeat_interleave": {
         "float counts": {"operands": [X, X, FILL]},
@@ -153,6 +179,42 @@ WRONG = {
         "short positions": {"results": [COUNTS, array("i4", 2, 5), SPACE]},
         "float ids": {"results": [X, COUNTS, SPACE]},
     },
+    "compress": {
+        "integer mask": {"operands": [X, COUNTS, FILL]},
+        "short mask": {"operands": [X, array("?", 5), FILL]},
+        "narrow fill": {"operands": [X, MASK, array("f2")]},
+        "other batch": {"results": [array("f4", 3, 6), *RUNS[2:]]},
+        "scalar count": {"results": [X, array("i4"), SPACE]},
+        "too many features": {"attributes": {"features": np.int64(2)}},
+        "negative features": {"attributes": {"features": np.int64(-1)}},
+        "small workspace": {
+            "operands": [array("f4", 2, LONG), array("?", LONG), FILL],
+            "results": [X, RUNS[2], array("u1", 8)],
+        },
+    },
+    "compress_grad": {
+        "short mask": {"operands": [X, array("?", 2, 5)]},
+        "other dtype": {"results": [array("f2", 2, 6), SPACE]},
+        "other rank": {"results": [PAIRS, SPACE]},
+    },
+    "true_indices": {
+        "integer mask": {"operands": [COUNTS]},
+        "scalar": {"operands": [array("?")]},
+        "narrow index": {"results": [array("i2", 2, 6), *RUNS[2:]]},
+    },
+    "group_by": {
+        "floats": {"operands": [X]},
+        "scalar": {"operands": [array("i4")]},
+        "short order": {"results": [array("i4", 2, 5), COUNTS, SPACE]},
+        "other batch": {"results": [COUNTS, array("i4", 3, 6), SPACE]},
+        "missing inverse": {"attributes": {"inverse": True}},
+        "small workspace": {
+            "operands": [array("i4", 2, LONG)],
+            "results": [array("i4", 2, LONG), COUNTS, SPACE],
+        },
+    },
+    "unique_parts": WRONG_PARTS,
+    "unique_consecutive_parts": WRONG_PARTS,
 }
 
 
@@ -177,6 +239,5 @@ def test_wrong_calls_are_refused_and_the_right_one_still_works(target):
             pytest.fail(f"the handler accepted a call with the fault: {fault}")
         assert f"jax_baracuda_{target}_v1: " in message, fault
     first = np.asarray(call(target)[0])  # The operands hold ones.
-    assert first[0, 0] == {"repeat_grad": 2, "segment_softmax_grad": 0, "segment_index": 0}.get(
-        target, 1
-    )
+    zeros = "segment_softmax_grad", "segment_index", "true_indices", "group_by"
+    assert first.flat[0] == ({"repeat_grad": 2} | dict.fromkeys(zeros, 0)).get(target, 1)

@@ -5,6 +5,7 @@ index width of tiles, the number of threads, and whether the results and the wor
 garbage or unwritten.
 """
 
+import functools
 import importlib
 import itertools
 import math
@@ -28,6 +29,22 @@ KERNELS = {
     ),
     "short encodings": ("encode_short_rows", "encode_packed_rows"),
     "sorts": ("sort_each_row sort_short_rows", "sort_packed_rows"),
+    "encodings of parts": ("encode_parts", "encode_elements pad_slots"),
+    "short sorts by digits": ("sort_each_row_by_digits", "sort_packed_by_digits pad_slots"),
+    "long sorts": (
+        "sort_each_row_by_digits sort_long_rows",
+        "tally_digits scatter_by_digit encode_elements",
+    ),
+    "short groupings": ("group_each_row", "group_packed_rows"),
+    "long groupings": ("group_each_row group_long_rows", "tally_digits scatter_by_digit"),
+    "selections": (
+        "select_packed_rows select_each_row select_chained_tiles",
+        "select_packed_rows select_chained_tiles",
+    ),
+    "restorations": (
+        "restore_packed_rows restore_each_row restore_chained_tiles",
+        "restore_packed_rows restore_chained_tiles",
+    ),
     "repeats": ("repeat_slices", "repeat_narrow_slices repeat_wide_slices"),
     "narrow reductions": ("reduce_elements", "reduce_staged_slices reduce_crossings"),
     "wide reductions": (
@@ -47,7 +64,16 @@ AIDES = {
     "find_chunk_starts",
     "total_chunks",
     "scan_chunks",
+    "tally_digits",
+    "pad_slots",
 }
+# One plan's kernel that is another's aide.
+BORROWED = {"scatter_by_digit": {"encode_elements"}}
+
+
+@functools.cache
+def _names_in(description):
+    return frozenset(re.findall(r"::(\w+)", description))
 
 
 def _avals(arrays):
@@ -92,10 +118,11 @@ class Kernels:
         """The functions that the dispatch launches, which have to be what the plan names."""
         known, launched = self.names(*KERNELS), set()
         for description, _blocks, _shared_bytes in plan["launches"]:
-            names = set(re.findall(r"::(\w+)", description)) & known
+            names = _names_in(description) & known
             assert len(names) == 1, f"KERNELS should list one function of {description}"
             launched |= names
-        assert launched - AIDES == {plan["kernel"]} - {"none"}
+        aides = AIDES | BORROWED.get(plan["kernel"], set())
+        assert launched - aides == {plan["kernel"]} - {"none"}
         return launched
 
     def _call(self, extension, op, operands):
@@ -147,6 +174,13 @@ class Kernels:
         if self.chance(0.5):
             return round(2**exponent)
         return max(2 ** round(exponent) + self.pick([-1, 0, 0, 1]), 1)
+
+    def mask(self, shape):
+        """All true, all false, of any density, or in stretches that may cover whole tiles."""
+        density = self.pick([0, 0.001, 0.03, 0.3, 0.5, 0.5, 0.9, 0.999, 1])
+        stretch, size = self.pick([1, 1, 1, 5, 300, 30_000]), math.prod(shape)
+        flags = np.repeat(self.rng.random(size // stretch + 2) < density, stretch)
+        return flags[self.rng.integers(stretch) :][:size].reshape(shape)
 
     def shape(self, rank, elements):
         cuts = np.sort(self.rng.random(rank))

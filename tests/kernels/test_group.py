@@ -1,0 +1,93 @@
+"""`group_by`, on rows around the edges of its tiles and numbers of groups around its digits'."""
+
+import itertools
+
+import numpy as np
+import pytest
+import selection_reference
+from samples import INTEGERS, assert_same, edge_values, random_bits
+
+from jax_baracuda._ops.group_by import GroupBy
+
+GROUPS = [0, 1, 2, 100, 128, 255, 256, 257, 511, 512, 513, 5000, 2**16, 2**18, 2**18 + 1]
+
+
+def strays(dtype, num_groups):
+    """Keys that a careless range check lets in: negative ones, and groups with a high bit added."""
+    near = [num_groups, num_groups + 1, *(2**bit + 1 for bit in (7, 8, 9, 15, 16, 31, 32, 63))]
+    return np.concatenate([np.array(near, np.uint64).astype(dtype), edge_values(dtype)])
+
+
+def draw_row(kernels, length, dtype, num_groups):
+    top = max(min(num_groups, np.iinfo(dtype).max + 1), 1)
+    keys = kernels.rng.integers(top, size=length)
+    arrange = kernels.pick(
+        [
+            lambda: keys,
+            lambda: keys,
+            lambda: np.sort(keys),
+            lambda: np.full(length, top - 1),
+            lambda: keys % 200,
+            lambda: keys & ~0x1FF,
+            lambda: np.where(kernels.mask((length,)), top // 2, keys),
+        ]
+    )
+    keys = arrange().astype(dtype)
+    if kernels.chance(0.4):
+        return keys
+    others = kernels.rng.choice(strays(dtype, num_groups), length)
+    others = kernels.pick([others, others, random_bits(length, dtype, length)])
+    return np.where(kernels.mask((length,)), others, keys)
+
+
+def draw_keys(kernels, rows, length, dtype, num_groups):
+    """Up to three stretches of rows, each drawn in a way of its own."""
+    stretches = np.array_split(range(rows), min(rows, 3))
+    keys = [draw_row(kernels, len(each) * length, dtype, num_groups) for each in stretches]
+    return np.concatenate(keys).reshape(rows, length)
+
+
+def check(kernels, keys, num_groups):
+    op = GroupBy("native", num_groups, kernels.chance(0.5))
+    expected = selection_reference.group_by(keys, num_groups)
+    names = ["order", "counts"] + ["inverse"] * op.inverse
+    for name, result in zip(names, kernels.call(op, keys), strict=True):
+        assert_same(result, getattr(expected, name), f"{name} of {keys.dtype}{keys.shape}, {op}")
+
+
+@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+def test_short_rows_match_numpy(kernels, dtype):
+    for num_groups in GROUPS:
+        for length in [kernels.length(16), kernels.length(4095), kernels.pick([2049, 4095, 4096])]:
+            most_rows = min(10_000 // length, 100_000 // (num_groups + 1)) + 2
+            rows = kernels.pick([1, 2, most_rows])
+            check(kernels, draw_keys(kernels, rows, length, dtype, num_groups), num_groups)
+    kernels.assert_reached("short groupings")
+
+
+@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+def test_long_rows_match_numpy(kernels, dtype):
+    lengths = [4097, 6143, 6144, 6145, 12_288, 20_001]
+    for num_groups in GROUPS:
+        rows, length = kernels.pick([1, 1, 3]), kernels.pick(lengths)
+        check(kernels, draw_keys(kernels, rows, length, dtype, num_groups), num_groups)
+    for rows, length in [(1, 66_000), (2, 100_001)]:
+        num_groups = kernels.pick(GROUPS)
+        check(kernels, draw_keys(kernels, rows, length, dtype, num_groups), num_groups)
+    kernels.assert_reached("long groupings")
+
+
+@pytest.mark.parametrize("num_groups", [300, 2**16, 2**21 + 1])
+def test_row_of_more_tiles_than_a_block_looks_back_over(kernels, num_groups):
+    keys = kernels.rng.integers(-9, num_groups + 9, (1, 250_001), np.int32)
+    check(kernels, keys, num_groups)
+
+
+def test_rows_with_no_key_in_range_keep_their_order(kernels):
+    for length, num_groups in itertools.product([1, 700, 13_000], [0, 5, 70_000]):
+        check(kernels, kernels.rng.integers(-99, 0, (2, length), np.int32), num_groups)
+
+
+def test_empty_rows_have_empty_groups(kernels):
+    for rows, num_groups in [(3, 0), (3, 5), (5000, 2), (2, 70_001)]:
+        check(kernels, np.zeros((rows, 0), np.int16), num_groups)
