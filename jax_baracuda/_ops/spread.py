@@ -7,11 +7,13 @@ import numpy as np
 from jax import Array, lax
 from jax.core import ShapedArray
 
-from jax_baracuda._ops import folds, rowwise
-from jax_baracuda._ops.layout import Layout, places_in
+from jax_baracuda._ops import rowwise
+from jax_baracuda._ops.group_by import GroupBy
+from jax_baracuda._ops.layout import Layout
 from jax_baracuda._ops.repeat_interleave import RepeatInterleave
 from jax_baracuda._ops.segment_index import SegmentIndex
 from jax_baracuda._ops.segments import Cuts, OnCutRows, same_rank
+from jax_baracuda._ops.take import Take
 from jax_baracuda._primitive.operation import OnIntegers
 from jax_baracuda._primitive.rules import with_primitive
 
@@ -43,16 +45,24 @@ def shifted(op: OnCutRows, x: Array, reverse: bool) -> Array:
 
 def preceding(op: OnCutRows, x: Array, cuts: Cuts, reverse: bool, first: int) -> Array:
     """`shifted` within each segment, with `first` for the slot that has no such neighbour."""
-    size = op.slots(x)
-    index = SegmentIndex(op.implementation, size, caller=op.function)
-    follows = op.per_slice(index(counts_with_gaps(op, cuts, size))[1] > 0, x)
+    follows = op.per_slice(_index(op, cuts, op.slots(x))[1] > 0, x)
     follows = shifted(op, follows, reverse) if reverse else follows
     return jnp.where(follows, shifted(op, x, reverse), first)
 
 
 def regroup(op: OnCutRows, order: Array, cuts: Cuts, length: int) -> list[Array]:
     """The counts and the order that sum, for each of `length` places, the segments that name it."""
-    return _Regroup("xla", 1 + len(cuts), length, caller=op.function)(*same_rank(order, *cuts))
+    slots, uses = GroupBy(op.implementation, length, caller=op.function)(order)
+    ids, _ = _index(op, cuts, order.shape[-1])
+    if op.has_starts:  # The even ids are gaps. -1 lies outside the axis, and so is left out.
+        ids = jnp.where((ids & 1) == 1, ids >> 1, -1)
+    return [uses, *Take("xla", 0, caller=op.function)(*same_rank(ids, slots))]
+
+
+def _index(op: OnCutRows, cuts: Cuts, size: int) -> list[Array]:
+    """Each slot's id among the `counts_with_gaps`, and its position there."""
+    index = SegmentIndex(op.implementation, size, caller=op.function)
+    return index(counts_with_gaps(op, cuts, size))
 
 
 def _pad_slices(op: OnCutRows, x: Array, value: int, padding: tuple[int, int, int]) -> Array:
@@ -82,22 +92,3 @@ class _Lengths(OnIntegers):
 
     def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
         return [ShapedArray((rows[0].size * (1 + self.with_gaps),), np.int32)]
-
-
-@with_primitive
-@dataclasses.dataclass(frozen=True)
-class _Regroup(OnIntegers):
-    name = "segment_regroup"
-
-    length: int
-
-    def xla(self, *operands: Array) -> list[Array]:
-        def of_row(order: Array, *cuts: Array) -> list[Array]:
-            places = places_in(order, self.length)
-            _, ids = lax.sort((places, Layout(order.size, *cuts).ids), is_stable=True)
-            return [folds.scatter("add", 0, jnp.ones_like(places), places, self.length), ids]
-
-        return rowwise.map_operands(self, of_row, *operands)
-
-    def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
-        return [ShapedArray((self.length,), np.int32), ShapedArray(rows[0].shape, np.int32)]

@@ -1,4 +1,4 @@
-"""The gather that is the derivative of a run's value.
+"""The gather that is the derivative of a run's value, and that other derivatives use.
 
 Its padding has an index past the row, on purpose. As a primitive it is opaque to `checkify`, which
 would otherwise report that index as out of bounds.
