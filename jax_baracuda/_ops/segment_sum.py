@@ -74,8 +74,8 @@ def _segment_sum(
 ) -> Array:
     sharding.check_reductions(_NAME, [data, ids], ())
     ids = check_segment_ids(_NAME, data, ids)
-    # As in `jax.ops.segment_sum`, the result's type is never weak.
-    data = lax.convert_element_type(data, data.dtype)
+    if jax.typeof(data).weak_type:  # The result of `jax.ops.segment_sum` never is.
+        data = lax.convert_element_type(data, data.dtype)
     op = SegmentSum(implementation, max(data.ndim - 1, 0))
     if data.shape[:1] == ids.shape:
         return op.apply(data, ids, num_segments)

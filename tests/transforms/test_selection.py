@@ -273,10 +273,11 @@ def test_nan_in_a_sum_raises_unless_its_id_is_dropped():
 @pytest.mark.usefixtures("on_cpu")
 @pytest.mark.parametrize("built_for", jb.native_platforms())
 def test_explain_has_a_plan_for_each_call_and_xla_sorts_nothing(built_for):
+    ops = sorted(each.removesuffix("_parts") for each in CALLS)
     for length in (9, 100_000):
         shapes = jax.eval_shape(lambda *arguments: arguments, *operands(2, length=length))
         plans = jb.explain(program, *shapes, platform=built_for)
-        assert sorted(plan.op for plan in plans) == [each.removesuffix("_parts") for each in CALLS]
+        assert sorted(plan.op for plan in plans) == ops
         assert all(plan.deterministic and not plan.fuses for plan in plans)
         assert [plan.op for plan in plans if not plan.bit_exact] == ["segment_reduce"]
         lowered = jax.jit(program).trace(*shapes).lower(lowering_platforms=(built_for,))
