@@ -31,7 +31,7 @@ def _checks(implementation: Implementation) -> dict[str, tuple[Any, np.ndarray, 
     positions = np.concatenate([np.arange(count) for count in counts])
     pairs: dict[str, Any] = how | {"counts": np.full(len(values), 2)}
     kept, keys = np.flatnonzero(x > 50), x.astype(np.int32)
-    select = partial(jb.compress, where=x > 50, size=len(kept), **how)
+    selection: dict[str, Any] = how | {"where": x > 50, "size": len(kept)}
     points = np.stack([x // 10, x % 10], axis=1)
     sizes = np.bincount(keys)
     return {
@@ -82,9 +82,9 @@ def _checks(implementation: Implementation) -> dict[str, tuple[Any, np.ndarray, 
             counts,
             (np.arange(len(counts)).repeat(counts), positions),
         ),
-        "compress": (select, x, (x[kept], len(kept))),
+        "compress": (partial(jb.compress, **selection), x, (x[kept], len(kept))),
         "compress's gradient": (
-            lambda g: jax.vjp(lambda x: select(x)[0], x)[1](g),
+            lambda g: jax.vjp(lambda x: jb.compress(x, **selection)[0], x)[1](g),
             x[kept],
             x * (x > 50),
         ),
