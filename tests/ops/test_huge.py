@@ -276,6 +276,27 @@ def test_group_by_of_long_rows(need):
     assert_trees_same(result, selection_reference.group_by(host, 90)[:2])
 
 
+@pytest.mark.parametrize("name", ["group_by", "unique"])
+def test_longest_row_is_sorted_though_one_key_fills_nearly_all_of_it(need, name):
+    length = 2**31 - 1
+    need(20.2 * length)
+
+    @jax.jit
+    def make_keys():
+        places = lax.iota(np.int32, length)
+        return jnp.where(places == 0, 2, (places < length - 1).astype(np.int8))
+
+    def program(keys):
+        if name == "unique":
+            runs = jb.unique(keys, size=3, return_index=True)
+            return runs.counts, runs.index
+        groups = jb.group_by(keys, 3)
+        return groups.counts, jnp.concatenate([groups.order[:2], groups.order[-1:]])
+
+    result = run(program, make_keys(), calls=[name])
+    assert [each.tolist() for each in result] == [[1, length - 2, 1], [length - 1, 1, 0]]
+
+
 def test_most_groups(need):
     most = 2**31 - 1
     need(4.1 * most)
