@@ -11,20 +11,37 @@ namespace {
 
 constexpr int kThreads = kElementThreads;
 
-// With `kIsPlain`, keys have one part and are read in place, so the loads of a batch overlap.
+// The shared memory for a span's keys, and one on each side.
+int staged_bytes(int key_bytes) { return stage_bytes((kElementTileKeys + 2) * key_bytes); }
+
+// A span's keys in shared memory. With `kIsPlain`, they have one part and are sorted.
 template <class Word, bool kIsPlain>
-class SequenceSource {
+class StagedSpan {
  public:
-  JB_DEVICE SequenceSource(const Encoding& encoding, const KeySequence& sequence, KeySpan span)
+  // It ends with a barrier.
+  JB_DEVICE StagedSpan(const Encoding& encoding, const KeySequence& sequence, KeySpan span)
       : encoding_(encoding),
         sequence_(sequence),
         row_start_(span.row * encoding.length),
         start_(row_start_ + span.column),
         kept_(encoding.length -
               (sequence.left_out ? sequence.left_out[span.row * sequence.left_out_pitch] : 0)) {
-    if (thread_index() > 0) return;
-    if (!sequence.is_gathered) prefetch_span(key(0), span.keys * parts() * sizeof(Word));
-    if (sequence.places) prefetch_span(sequence.places + start_, span.keys * sizeof(int32_t));
+    const int before = span.column > 0,
+              count = before + span.keys + (span.column + span.keys < encoding.length);
+    const Word* words = reinterpret_cast<const Word*>(sequence.words);
+    Word* staged = reinterpret_cast<Word*>(dynamic_shared());
+    if (kIsPlain || !sequence.is_gathered) {
+      const Input input = {sequence.words,
+                           encoding.rows * encoding.length * parts() * int64_t{sizeof(Word)}};
+      staged = start_span<kThreads>(input, words + (start_ - before) * parts(), count * parts(),
+                                    dynamic_shared());
+      if (sequence.places && thread_index() == 0)
+        prefetch_span(sequence.places + start_, span.keys * sizeof(int32_t));
+    } else {
+      gather(words + row_start_ * parts(), sequence.places + start_ - before, count, staged);
+    }
+    offset_ = reinterpret_cast<std::byte*>(staged + before * parts()) - dynamic_shared();
+    finish_spans();
   }
 
   JB_DEVICE bool is_valid(int position, int column) const {
@@ -36,7 +53,7 @@ class SequenceSource {
     const Word *own = key(position), *previous = key(position - 1);
     const KeyOrder order = encoding_.key_order();
     bool is_equal = true;
-#pragma unroll 2
+    JB_NO_UNROLL
     for (int i = 0; i < parts(); ++i) is_equal &= order.are_equal(own[i], previous[i]);
     return is_equal;
   }
@@ -47,7 +64,11 @@ class SequenceSource {
 
   JB_DEVICE void copy_key(int position, int64_t slot) const {
     const Word* own = key(position);
-    set_value(encoding_, slot, [&](auto, int i) { return own[i]; });
+    if (kIsPlain && encoding_.key_bytes() == sizeof(Word)) {
+      reinterpret_cast<Word*>(encoding_.values)[slot] = *own;
+    } else {
+      set_value(encoding_, slot, [&](auto, int i) { return own[i]; });
+    }
   }
 
   JB_DEVICE void set_inverse(int row, int place, int slot) const {
@@ -57,22 +78,41 @@ class SequenceSource {
  private:
   JB_DEVICE int parts() const { return kIsPlain ? 1 : encoding_.parts; }
 
-  // A sequence that is gathered has long rows, so its spans lie within one.
   JB_DEVICE const Word* key(int position) const {
-    const int64_t number = !kIsPlain && sequence_.is_gathered
-                               ? row_start_ + sequence_.places[start_ + position]
-                               : start_ + position;
-    return reinterpret_cast<const Word*>(sequence_.words) + number * parts();
+    return reinterpret_cast<const Word*>(dynamic_shared() + offset_) + position * parts();
+  }
+
+  // A sequence that is gathered has long rows, so its spans lie within one.
+  JB_DEVICE void gather(const Word* row, const int32_t* places, int count, Word* staged) const {
+    constexpr int kBatch = 6;
+    JB_NO_UNROLL
+    for (int first = thread_index(); first < count; first += kBatch * kThreads) {
+      const Word* from[kBatch];
+      JB_UNROLL
+      for (int k = 0; k < kBatch; ++k)
+        from[k] = row + int64_t{places[least(first + k * kThreads, count - 1)]} * parts();
+      JB_NO_UNROLL
+      for (int part = 0; part < parts(); ++part) {
+        Word batch[kBatch];
+        JB_UNROLL
+        for (int k = 0; k < kBatch; ++k) batch[k] = from[k][part];
+        JB_UNROLL
+        for (int k = 0; k < kBatch; ++k) {
+          if (first + k * kThreads < count)
+            staged[(first + k * kThreads) * parts() + part] = batch[k];
+        }
+      }
+    }
   }
 
   const Encoding& encoding_;
   const KeySequence& sequence_;
   int64_t row_start_, start_;
-  int kept_;
+  int kept_, offset_;
 };
 
 template <class Word, bool kIsPlain>
-__global__ void __launch_bounds__(kThreads, 5)
+__global__ void __launch_bounds__(kThreads, 6)
     encode_elements(const __grid_constant__ Encoding encoding,
                     const __grid_constant__ KeySequence sequence, uint64_t* statuses,
                     Divider tiles_per_row, int rows_per_tile) {
@@ -83,7 +123,7 @@ __global__ void __launch_bounds__(kThreads, 5)
   const int rows = static_cast<int>(least<int64_t>(encoding.rows - span.row, rows_per_tile));
   span.keys = least(rows * encoding.length - span.column, kElementTileKeys);
 
-  const SequenceSource<Word, kIsPlain> source(encoding, sequence, span);
+  const StagedSpan<Word, kIsPlain> source(encoding, sequence, span);
   encode_span(encoding, span, source, [&](auto own_progress) {
     if (tiles_per_row.divisor == 1) return Progress{0, 0};
     __shared__ Progress earlier;
@@ -121,13 +161,14 @@ __global__ void __launch_bounds__(kThreads)
 void launch_encode_elements(const Encoding& encoding, const KeySequence& sequence,
                             uint64_t* statuses, const Stream& stream) {
   launch_pad_slots(encoding, stream);
-  if (encoding.length == 0) return stream.clear(encoding.num_runs, encoding.rows * sizeof(int32_t));
+  if (encoding.length == 0) stream.clear(encoding.num_runs, encoding.rows * sizeof(int32_t));
   const int64_t tiles_per_row = element_tiles_per_row(encoding);
-  const int rows_per_tile = most(kElementTileKeys / encoding.length, 1);
+  const int rows_per_tile = most(kElementTileKeys / most(encoding.length, 1), 1);
   if (tiles_per_row > 1) stream.clear(statuses, element_status_bytes(encoding));
   const auto launch = [&]<class Word, bool kIsPlain>(Word, std::bool_constant<kIsPlain>) {
     stream.launch<encode_elements<Word, kIsPlain>, kThreads>(
-        ceil_div(encoding.rows, rows_per_tile) * tiles_per_row, 0, encoding, sequence, statuses,
+        ceil_div(encoding.rows, rows_per_tile) * tiles_per_row,
+        staged_bytes(encoding.parts * sizeof(Word)), encoding, sequence, statuses,
         Divider(tiles_per_row), rows_per_tile);
   };
   if (encoding.parts == 1) {

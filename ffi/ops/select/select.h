@@ -62,10 +62,9 @@ struct SelectPlan : Selection {
   Fill fill;
   int32_t* count;
 
-  // On CUDA: the kept slices that a block lists at once, whether it fetches all of its slices
-  // ahead, and the further blocks that pad the slots beyond `length`, `padded_slots` each.
+  // On CUDA: the kept slices that a block lists at once, and the further blocks that pad the slots
+  // beyond `length`, `padded_slots` each.
   int list_length, padded_slots;
-  bool prefetches;
   Divider padders_per_row;
   uint32_t num_padders;
 };

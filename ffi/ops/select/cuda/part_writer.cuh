@@ -7,10 +7,35 @@
 
 namespace baracuda::cuda {
 
+// Stands for a slice that has no source.
+inline constexpr int kNoSlice = -1;
+
+// Calls `store(i, load(i))` for `count` units. Each warp's stores start on a sector of `to`.
+template <class Unit, class Load, class Store>
+JB_DEVICE void move_units(const Unit* to, int count, Load load, Store store) {
+  constexpr int kThreads = kSelectThreads, kBatch = sizeof(Unit) > 4 ? 4 : 8;
+  JB_NO_UNROLL
+  for (int i = (thread_index() - warp_skew(to)) & (kThreads - 1); i < count;
+       i += kBatch * kThreads) {
+    Unit batch[kBatch];
+    JB_UNROLL
+    for (int k = 0; k < kBatch; ++k) {
+      if (i + k * kThreads < count) batch[k] = load(i + k * kThreads);
+    }
+    JB_UNROLL
+    for (int k = 0; k < kBatch; ++k) {
+      if (i + k * kThreads < count) store(i + k * kThreads, batch[k]);
+    }
+  }
+}
+
+template <class Unit, class Load>
+JB_DEVICE void write_units(Unit* to, int count, Load load) {
+  move_units(to, count, load, [&](int i, Unit value) { store_global(to + i, value); });
+}
+
 template <class Unit>
 class PartWriter {
-  static constexpr int kThreads = kSelectThreads;
-
  public:
   JB_DEVICE PartWriter(const Selection& plan, uint32_t part)
       : plan_(plan),
@@ -19,59 +44,51 @@ class PartWriter {
         units_(
             static_cast<int>(least<int64_t>(plan.units_per_part.divisor, pitch_ - first_unit_))) {}
 
-  // The part's units of a slice, which counts through all the rows of the source or of the result.
-  JB_DEVICE const Unit* source(int64_t slice) const {
-    return reinterpret_cast<const Unit*>(plan_.source) + slice * pitch_ + first_unit_;
-  }
+  JB_DEVICE int units() const { return units_; }
+
+  // The part's units of a slice, which counts through all rows.
   JB_DEVICE Unit* result(int64_t slice) const {
     return reinterpret_cast<Unit*>(plan_.result) + slice * pitch_ + first_unit_;
   }
-  JB_DEVICE int64_t pitch() const { return pitch_; }
-  JB_DEVICE int units() const { return units_; }
 
-  // `fetch(i, unit)` gives a unit of the `i`th slice after `first`.
-  template <class Fetch>
-  JB_DEVICE void write(int64_t first, int slices, Fetch fetch) const {
-    if (pitch_ == 1) {
-      Unit* to = result(first);
-      return in_batches(
-          to, slices, [&](int i) { return fetch(i, 0); },
-          [&](int i, Unit value) { store_global(to + i, value); });
-    }
-    const Divider by_units = plan_.units_per_part;
+  // Writes `slices` from the result's `first` on. The `i`th is the one that lies `slice_of(i)`
+  // after the source's `origin`, or else all `padding`.
+  template <class SliceOf>
+  JB_DEVICE void copy(int64_t first, int slices, int64_t origin, Unit padding,
+                      SliceOf slice_of) const {
+    const Unit* from = reinterpret_cast<const Unit*>(plan_.source) + origin * pitch_ + first_unit_;
     Unit* to = result(first);
-    // The last part may have fewer units than the others.
-    const auto locate = [&](uint32_t i, auto use) {
-      const int unit = by_units.take_digit(i);
-      return use(static_cast<int>(i), least(unit, units_ - 1));
+    const auto fetch = [&](int i, auto pitch, int unit) {
+      const int slice = slice_of(i);
+      return slice == kNoSlice ? padding : from[slice * pitch + unit];
     };
-    in_batches(
-        to, units_ > 0 ? slices * by_units.divisor : 0, [&](int i) { return locate(i, fetch); },
-        [&](int i, Unit value) {
-          locate(i, [&](int slice, int unit) { store_global(to + slice * pitch_ + unit, value); });
-        });
+    const Divider by_units = plan_.units_per_part;
+    if (pitch_ == 1) {
+      write_units(to, slices, [&](int i) { return fetch(i, 1u, 0); });
+    } else if (plan_.num_parts.divisor == 1) {
+      write_units(to, slices * units_, [&](uint32_t i) {
+        const int unit = by_units.take_digit(i);
+        return fetch(i, by_units.divisor, unit);
+      });
+    } else {
+      // The last part may have fewer units than the others, and then writes its last again.
+      const auto unit_of = [&](uint32_t& i) {
+        return least<int>(by_units.take_digit(i), units_ - 1);
+      };
+      move_units(
+          to, slices * by_units.divisor,
+          [&](uint32_t i) {
+            const int unit = unit_of(i);
+            return fetch(i, pitch_, unit);
+          },
+          [&](uint32_t i, Unit value) {
+            const int unit = unit_of(i);
+            store_global(to + i * pitch_ + unit, value);
+          });
+    }
   }
 
  private:
-  // Each warp's stores start on a sector.
-  template <class Load, class Store>
-  JB_DEVICE static void in_batches(const Unit* to, int count, Load load, Store store) {
-    constexpr int kBatch = sizeof(Unit) > 4 ? 4 : 8;
-    JB_NO_UNROLL
-    for (int i = (thread_index() - warp_skew(to)) & (kThreads - 1); i < count;
-         i += kBatch * kThreads) {
-      Unit batch[kBatch];
-      JB_UNROLL
-      for (int k = 0; k < kBatch; ++k) {
-        if (i + k * kThreads < count) batch[k] = load(i + k * kThreads);
-      }
-      JB_UNROLL
-      for (int k = 0; k < kBatch; ++k) {
-        if (i + k * kThreads < count) store(i + k * kThreads, batch[k]);
-      }
-    }
-  }
-
   const Selection& plan_;
   int64_t pitch_, first_unit_;
   int units_;

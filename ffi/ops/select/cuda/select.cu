@@ -50,14 +50,7 @@ __global__ void __launch_bounds__(kThreads, 6)
     const PartWriter<Unit> out(plan, plan.num_parts.take_digit(row));
     return pad(plan, out, row, begin, begin + least(plan.size - begin, plan.padded_slots));
   }
-  const auto first_slice = [&](const ChainedTile& tile) {
-    return int64_t{tile.row} * plan.length + tile.column;
-  };
-  const ChainedTile tile = ChainedTile::take(plan, [&](const ChainedTile& next) {
-    if (kPlaces || !plan.prefetches) return;
-    prefetch_span(plan.source + first_slice(next) * plan.slice_bytes,
-                  next.slices * plan.slice_bytes);
-  });
+  const ChainedTile tile = ChainedTile::take(plan);
   const TileMask mask(plan, plan.mask_of(tile.row) + tile.column, tile.slices);
   const int before =
       tile.exchange_counts(plan, mask.count(), [&] { mask.list(0, plan.list_length); });
@@ -73,52 +66,79 @@ __global__ void __launch_bounds__(kThreads, 6)
       mask.list(done, plan.list_length);
       __syncthreads();
     }
-    const Unit* from = kPlaces ? nullptr : out.source(first_slice(tile));
-    out.write(int64_t{tile.row} * plan.size + before + done, least(kept - done, plan.list_length),
-              [&](int i, int unit) -> Unit {
-                if constexpr (kPlaces)
-                  return tile.column + mask.listed(i);
-                else
-                  return from[mask.listed(i) * out.pitch() + unit];
-              });
+    const int64_t first = int64_t{tile.row} * plan.size + before + done;
+    const int slots = least(kept - done, plan.list_length);
+    if constexpr (kPlaces) {
+      write_units(out.result(first), slots, [&](int i) { return tile.column + mask.listed(i); });
+    } else {
+      out.copy(first, slots, int64_t{tile.row} * plan.length + tile.column, {},
+               [&](int i) { return mask.listed(i); });
+    }
   }
   const int end = plan.length - (tile.column - before);
   pad(plan, out, tile.row, end - (tile.slices - mask.count()), least(end, plan.size));
 }
 
-// The tile's slots are contiguous in the result, padding included.
+// The end of the rows, from `first` on, whose slots the list can serve at once.
+JB_DEVICE int end_of_round(const SelectPlan& plan, const PackedTile& tile, int first) {
+  const int limit = tile.first_kept(first) + plan.list_length;
+  const auto fits = [&](int row) {
+    return least(tile.end_kept(row) - tile.first_kept(row), plan.size) + tile.first_kept(row) <=
+           limit;
+  };
+  int low = first + 1, high = tile.rows;
+  if (fits(high - 1)) return high;
+  while (low < high) {
+    const int middle = (low + high) / 2;
+    fits(middle) ? low = middle + 1 : high = middle;
+  }
+  return low;
+}
+
+// The tile's slots are contiguous in the result, padding included. It takes more than one round
+// only if some rows keep more slices than they have slots.
 template <class Unit, bool kPlaces>
 __global__ void __launch_bounds__(kThreads, 6)
     select_packed_rows(const __grid_constant__ SelectPlan plan) {
   const PartWriter<Unit> out(plan, 0);
   const int64_t first_row = int64_t{blockIdx.x} * plan.rows_per_tile;
-  const Unit* from = kPlaces ? nullptr : out.source(first_row * plan.length);
-  if (!kPlaces && plan.prefetches && thread_index() == 0) {
-    prefetch_span(from, least<int64_t>(plan.rows - first_row, plan.rows_per_tile) * plan.length *
-                            plan.slice_bytes);
-  }
   const auto padding_unit = [&](int row) {
     return bit_cast<VectorOf<Unit>>(padding_of(plan, first_row + row))[0];
   };
   const Unit first_padding = padding_unit(0);
-
   const PackedTile tile(plan);
-  tile.mask.list(0, plan.list_length);
   JB_NO_UNROLL
   for (int row = thread_index(); row < tile.rows; row += kThreads) {
     plan.count[first_row + row] = tile.end_kept(row) - tile.first_kept(row);
   }
-  __syncthreads();
 
-  out.write(first_row * plan.size, tile.rows * plan.size, [&](uint32_t row, int unit) -> Unit {
-    const int slot = plan.by_size.take_digit(row), i = tile.first_kept(row) + slot;
-    if (i >= tile.end_kept(row)) return first_padding;
-    const int column = tile.mask.listed(i) - tile.mask_row(row) * plan.length;
-    if constexpr (kPlaces)
-      return column;
-    else
-      return from[(row * plan.length + column) * out.pitch() + unit];
-  });
+  for (int begin = 0, end; begin < tile.rows; begin = end) {
+    const int listed_from = tile.first_kept(begin);
+    if (begin > 0) __syncthreads();
+    tile.mask.list(listed_from, plan.list_length);
+    end = end_of_round(plan, tile, begin);
+    __syncthreads();
+    // Takes a slot of the round to its row, and returns the column of its slice.
+    const auto column_of = [&](uint32_t& row) {
+      const int slot = plan.by_size.take_digit(row);
+      row += begin;
+      const int i = tile.first_kept(row) + slot;
+      return i < tile.end_kept(row)
+                 ? tile.mask.listed(i - listed_from) - tile.mask_row(row) * plan.length
+                 : kNoSlice;
+    };
+    const int64_t first = (first_row + begin) * plan.size;
+    if constexpr (kPlaces) {
+      write_units(out.result(first), (end - begin) * plan.size,
+                  [&](uint32_t slot) { return least<uint32_t>(column_of(slot), plan.length); });
+    } else {
+      out.copy(first, (end - begin) * plan.size, first_row * plan.length, first_padding,
+               [&](uint32_t row) {
+                 const int column = column_of(row);
+                 return column == kNoSlice ? column : int(row) * plan.length + column;
+               });
+    }
+  }
 
   // It is rare for the rows to have fill values of their own.
   if (kPlaces || plan.fill.row_stride == 0) return;

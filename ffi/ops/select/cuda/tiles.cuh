@@ -80,13 +80,11 @@ struct ChainedTile {
   }
 
   // The block's own tile is not known until its ticket arrives. But some block that starts about
-  // now gets the ticket `blockIdx.x`, so one thread has time to `prefetch` that tile.
-  template <class Prefetch>
-  JB_DEVICE static ChainedTile take(const Selection& plan, Prefetch prefetch) {
-    if (thread_index() == kWarpSize) {
+  // now gets the ticket `blockIdx.x`, so that tile's mask is fetched meanwhile.
+  JB_DEVICE static ChainedTile take(const Selection& plan) {
+    if (plan.workspace && thread_index() == kWarpSize) {
       const ChainedTile tile(plan, blockIdx.x);
       prefetch_span(plan.mask_of(tile.row) + tile.column, tile.slices);
-      prefetch(tile);
     }
     return {plan, plan.workspace ? take_ticket(plan.workspace) : blockIdx.x};
   }

@@ -14,12 +14,12 @@ namespace {
 // Where the kept slices crowd together, a tile may move so many times its share.
 constexpr int64_t kMaxCrowding = 8;
 constexpr int64_t kMaxPartBytes = 16 * 1024;
-// A packed tile lists all of its kept slices at once.
-#define kMaxPackedSlices tunable("PS", 16 * 1024 - 512)
 #define kMaxListLength tunable("LL", 12 * 1024)
-constexpr int64_t kMinListLength = 2048;
+constexpr int64_t kMinListLength = 4096;
 // A tile counts from the vector in which it starts.
-constexpr int64_t kMaxChainedSlices = kMaxTileSlices - kVectorBytes;
+constexpr int64_t kMaxSlices = kMaxTileSlices - kVectorBytes;
+// What memory delivers at once.
+constexpr int64_t kFetchedBytes = 2 * cuda::kSectorBytes;
 
 void cut_slices(Selection& plan) {
   plan.unit = common_alignment(plan.source, plan.result, plan.slice_bytes);
@@ -36,13 +36,16 @@ int64_t part_bytes(const Selection& plan) {
   return plan.slice_bytes > 0 ? int64_t{plan.units_per_part.divisor} * plan.unit : 0;
 }
 
-// Packs rows that move `row_bytes` each, if those are short enough.
-bool pack_rows(Selection& plan, int64_t row_bytes) {
-  if (plan.num_parts.divisor > 1 || plan.length > kMaxPackedSlices ||
+// Packs rows that move `row_bytes` and list `listed` slices each, if those are few enough.
+bool pack_rows(Selection& plan, int64_t row_bytes, int64_t listed) {
+  if (plan.num_parts.divisor > 1 || plan.length > kMaxSlices || listed > kMaxListLength ||
       row_bytes > 2 * kPackedBytes) {
     return false;
   }
-  const int64_t fitting = plan.shared ? kMaxTileRows : kMaxPackedSlices / most(plan.length, 1);
+  // The rows of a shared mask are bounded only by the 32 bits of an offset into their tile.
+  const int64_t fitting =
+      plan.shared ? kMaxInt32 / most(plan.length * part_bytes(plan), 1)
+                  : least(kMaxSlices / most(plan.length, 1), kMaxListLength / most(listed, 1));
   plan.rows_per_tile = static_cast<int>(
       std::clamp<int64_t>(kPackedBytes / most(row_bytes, 1), 1, least(fitting, kMaxTileRows)));
   plan.num_tiles = check_block_count(ceil_div(plan.rows, plan.rows_per_tile));
@@ -54,7 +57,7 @@ void chain_rows(Selection& plan, int64_t slices, Workspace& workspace) {
   const int64_t chains = plan.rows * plan.num_parts.divisor;
   const int64_t room = most((workspace.size() / int64_t{sizeof(uint64_t)} - 1) / chains, 1);
   int64_t tiles = least(ceil_div<int64_t>(plan.length, most(slices, 1)), room);
-  tiles = most(tiles, ceil_div<int64_t>(most(plan.length, 1), kMaxChainedSlices));
+  tiles = most(tiles, ceil_div<int64_t>(most(plan.length, 1), kMaxSlices));
   int64_t length = ceil_div<int64_t>(most(plan.length, 1), tiles);
   if (length > 16 * kVectorBytes) length = round_up(length, kVectorBytes);
   plan.tile_length = static_cast<int>(length);
@@ -64,10 +67,9 @@ void chain_rows(Selection& plan, int64_t slices, Workspace& workspace) {
   plan.workspace = workspace.take<uint64_t>((1 + int64_t{plan.num_tiles}) * sizeof(uint64_t));
 }
 
-// The slices of a tile that moves kChainedBytes, if `share` of them are read and written.
-int64_t slices_per_tile(const Selection& plan, double share) {
-  const double bytes = 1 + 2 * double(part_bytes(plan)) * share;
-  return least(int64_t(kChainedBytes / bytes),
+// The slices of a tile of a chain that moves so many bytes for each.
+int64_t slices_per_tile(const Selection& plan, double slice_bytes) {
+  return least(int64_t(kChainedBytes / slice_bytes),
                kMaxCrowding * kChainedBytes / (1 + 2 * part_bytes(plan)));
 }
 
@@ -76,25 +78,25 @@ int64_t slices_per_tile(const Selection& plan, double share) {
 void tune_for_cuda(SelectPlan& plan, Workspace& workspace) {
   cut_slices(plan);
   // `size` is all that is known of how many slices are kept.
-  const double share = double(least(plan.size, plan.length)) / most(plan.length, 1);
-  plan.prefetches = !plan.gives_places && plan.slice_bytes < cuda::kSectorBytes &&
-                    share * cuda::kSectorBytes >= double(plan.slice_bytes) && tunable("PF", 1);
+  const int kept = least(plan.size, plan.length);
   const int64_t read = plan.gives_places ? 0
-                       : plan.prefetches ? plan.length
-                                         : least(plan.size, plan.length);
-  if (pack_rows(plan, plan.length + (read + plan.size) * part_bytes(plan))) {
+                                         : least(plan.length * part_bytes(plan),
+                                                 kept * (part_bytes(plan) + kFetchedBytes));
+  if (pack_rows(plan, plan.length + read + plan.size * part_bytes(plan), kept)) {
     plan.kernel = SelectPlan::Kernel::kPackedRows;
-    plan.list_length = (plan.shared ? 1 : plan.rows_per_tile) * plan.length;
+    const int mask_rows = plan.shared ? 1 : plan.rows_per_tile;
+    plan.list_length =
+        least<int>(most<int64_t>(mask_rows * kept, kMinListLength), mask_rows * plan.length);
     return;
   }
   plan.kernel = SelectPlan::Kernel::kChainedTiles;
-  const double moved = (double(read) / most(plan.length, 1) + share) / 2;
-  chain_rows(plan,
-             least(slices_per_tile(plan, moved), int64_t(kMaxListLength / most(1.1 * share, 1e-3))),
-             workspace);
-  plan.list_length = static_cast<int>(least<int64_t>(
-      std::clamp<int64_t>(int64_t(1.1 * share * plan.tile_length), kMinListLength, kMaxListLength),
-      plan.tile_length));
+  // Some tiles keep more than their share.
+  const double length = most(plan.length, 1), listed = 1.1 * most(kept, 1) / length;
+  const int64_t slices = slices_per_tile(plan, 1 + double(read + kept * part_bytes(plan)) / length);
+  chain_rows(plan, least(slices, int64_t(kMaxListLength / listed)), workspace);
+  plan.list_length = least<int>(
+      std::clamp<int64_t>(int64_t(listed * plan.tile_length), kMinListLength, kMaxListLength),
+      plan.tile_length);
   plan.padded_slots = static_cast<int>(most(kChainedBytes / most(part_bytes(plan), 1), 1));
   const int64_t padders = ceil_div<int64_t>(most(plan.size - plan.length, 0), plan.padded_slots);
   plan.padders_per_row = Divider(padders);
@@ -106,12 +108,14 @@ void tune_for_cuda(SelectPlan& plan, Workspace& workspace) {
 void tune_for_cuda(RestorePlan& plan, Workspace& workspace) {
   cut_slices(plan);
   const int64_t read = least(plan.size, plan.length);
-  if (pack_rows(plan, plan.length + (read + plan.length) * part_bytes(plan))) {
+  if (pack_rows(plan, plan.length + (read + plan.length) * part_bytes(plan), 0)) {
     plan.kernel = RestorePlan::Kernel::kPackedRows;
     return;
   }
   plan.kernel = RestorePlan::Kernel::kChainedTiles;
-  chain_rows(plan, slices_per_tile(plan, (1 + double(read) / plan.length) / 2), workspace);
+  chain_rows(plan,
+             slices_per_tile(plan, 1 + (1 + double(read) / plan.length) * double(part_bytes(plan))),
+             workspace);
 }
 
 }  // namespace baracuda

@@ -112,8 +112,8 @@ void launch_packed_rows(const GroupPlan& plan, const Stream& stream) {
   const SortKeys& keys = plan.keys;
   stream.clear(plan.groups.counts, keys.rows * plan.groups.num_groups * sizeof(int32_t));
   stream.launch<group_packed_rows, kThreads>(
-      keys.length > 0 ? ceil_div(keys.rows, Sorter::rows_per_tile(keys.length)) : 0,
-      Sorter::kSharedBytes, keys, plan.groups, Divider(keys.length));
+      ceil_div(keys.rows, Sorter::rows_per_tile(keys.length)), Sorter::kSharedBytes, keys,
+      plan.groups, Divider(keys.length));
 }
 
 void launch_packed_rows(const SortPlan& plan, const Stream& stream) {

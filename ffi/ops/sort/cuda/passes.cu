@@ -102,8 +102,8 @@ __global__ void __launch_bounds__(kThreads, sizeof(Word) == 4 ? 3 : 2)
 
 // How many keys with each of a pair of digits the earlier tiles have. A status has the two counts
 // where the encoder's has its progress. This thread's lie `pitch` apart, up to its own.
+template <int kBatch>
 JB_DEVICE uint2 look_back_at_pair(uint64_t* status, int pitch, int predecessors) {
-  constexpr int kBatch = 4;
   const uint64_t row_start = TileStatus::of(TileStatus::kOfRowSoFar, {0, 0}).word;
   uint2 before = {0, 0};
   while (true) {
@@ -145,8 +145,8 @@ struct Turn {
   }
 };
 
-template <class Word, bool kFloat, int kBlocks = sizeof(Word) == 4 ? 3 : 2>
-__global__ void __launch_bounds__(kThreads, kBlocks)
+template <class Word, bool kFloat, int kBatch = 4>
+__global__ void __launch_bounds__(kThreads, sizeof(Word) == 4 ? 3 : 2)
     scatter_by_digit(const __grid_constant__ SortKeys keys, const __grid_constant__ Passes passes,
                      const __grid_constant__ Groups groups, int pass) {
   // Adding one of these to a slot of the tile gives its place in the sorted row.
@@ -249,7 +249,9 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
     }
   }
   if (has_pair) {
-    const uint2 before = look_back_at_pair(status, passes.bin_pairs, tile);
+    const uint2 before = kBatch == 1 ? uint2{uint32_t(totals.x * (0.9f * tile / tiles)),
+                                             uint32_t(totals.y * (0.9f * tile / tiles))}
+                                     : look_back_at_pair<kBatch>(status, passes.bin_pairs, tile);
     if (is_awaited) {
       publish(status, TileStatus::kOfRowSoFar,
               {int(before.x) + own.runs, int(before.y) + own.tail});
@@ -310,8 +312,11 @@ void launch(const SortKeys& keys, const Passes& passes, const Groups& groups,
   static_assert(Ranker::counter_bytes(kMaxBins / 2) <= kTileKeys * sizeof(Word));
   visit_flag(keys.order.equality.is_float, [&]<bool kFloat>(std::bool_constant<kFloat>) {
     for (int pass = 0; pass < passes.count; ++pass) {
-      if (!kFloat && tunable("B2", 0))
-        stream.launch<scatter_by_digit<Word, false, 2>, kThreads>(
+      if (tunable("LB", 0) == 1)
+        stream.launch<scatter_by_digit<uint32_t, false, 1>, kThreads>(
+            keys.rows * passes.tiles_per_row.divisor, shared_bytes, keys, passes, groups, pass);
+      else if (tunable("LB", 0) == 12)
+        stream.launch<scatter_by_digit<uint32_t, false, 12>, kThreads>(
             keys.rows * passes.tiles_per_row.divisor, shared_bytes, keys, passes, groups, pass);
       else
         stream.launch<scatter_by_digit<Word, kFloat>, kThreads>(

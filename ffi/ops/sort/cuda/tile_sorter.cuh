@@ -24,7 +24,7 @@ class TileSorter {
   static constexpr int kSharedBytes = kMaxShortSort * (sizeof(Word) + sizeof(uint16_t)) +
                                       Ranker::counter_bytes(1 << (kMaxDigitBits - 1));
 
-  JB_INLINE static int rows_per_tile(int length) { return kMaxShortSort / length; }
+  JB_INLINE static int rows_per_tile(int length) { return kMaxShortSort / most(length, 1); }
 
   // Sorts the block's tile, and ends with a barrier.
   JB_DEVICE TileSorter(const SortKeys& keys, Divider by_length)

@@ -11,7 +11,7 @@ namespace {
 
 // A block that counts digits adds its tallies to the row's, so there are no more than fill a
 // device.
-#define kTallyBlocks tunable("TB", 528)
+#define kTallyBlocks tunable("TB", 396)
 
 // Cuts the lowest `bits` of each part into as few equal digits as have up to `max_bits`.
 void cut_digits(Passes& passes, int parts, int bits, int max_bits) {
