@@ -5,6 +5,7 @@
 
 #include <tuple>
 
+#include "ops/bins/bins.h"
 #include "ops/cast/cast.h"
 #include "ops/encode/encode.h"
 #include "ops/segments/index_segments.h"
@@ -53,6 +54,7 @@ inline constexpr std::tuple kTargets = {
     Target<RestorePlan>{"jax_baracuda_compress_grad_v1", "compress_grad", plan_restore},
     Target<SelectPlan>{"jax_baracuda_true_indices_v1", "true_indices", plan_true_indices},
     Target<GroupPlan>{"jax_baracuda_group_by_v1", "group_by", plan_group_by},
+    Target<BinsPlan>{"jax_baracuda_segment_sum_v1", "segment_sum", plan_segment_sum},
     Target<SortPlan>{"jax_baracuda_unique_parts_v1", "unique", plan_unique_parts},
     Target<EncodePlan>{"jax_baracuda_unique_consecutive_parts_v1", "unique_consecutive",
                        plan_encode_parts},

@@ -1,7 +1,8 @@
-"""`segment_sum`: `group_by`, then the sum of each group."""
+"""`segment_sum`: `group_by` and the sum of each group, or else a table of a few sums."""
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,6 +29,9 @@ from jax_baracuda._primitive.operation import Linear
 from jax_baracuda._primitive.rules import with_primitive
 
 _NAME = "segment_sum"
+# Gathering narrow slices wastes most of what memory delivers. Long rows of them are added into a
+# table instead, where that fits in fast memory.
+_MIN_BINNED_SLICES, _MAX_BINNED_FEATURES, _MAX_TABLE_BYTES = 2**17, 8, 8 * 1024
 
 
 def segment_sum(
@@ -42,7 +46,8 @@ def segment_sum(
 
     Floats are added in float32 or wider, in a fixed order, and rounded once. Integers wrap, and
     booleans are counted in int32. It is `group_by` and then `segment_reduce`, and calls that share
-    their ids in one `jit` group them once. The gradient is a gather by the ids.
+    their ids in one `jit` group them once. Many narrow slices that go into few segments need no
+    grouping at all. The gradient is a gather by the ids.
 
     Args:
         data: An array `[N, *F]`. A scalar or a single slice stands for `N` of them.
@@ -76,7 +81,7 @@ def _segment_sum(
     ids = check_segment_ids(_NAME, data, ids)
     if jax.typeof(data).weak_type:  # The result of `jax.ops.segment_sum` never is.
         data = lax.convert_element_type(data, data.dtype)
-    op = SegmentSum(implementation, max(data.ndim - 1, 0))
+    op = SegmentSum(implementation, max(data.ndim - 1, 0), caller=_NAME)
     if data.shape[:1] == ids.shape:
         return op.apply(data, ids, num_segments)
     # In the gradient, the copies of the one slice are then added before the one rounding.
@@ -89,11 +94,32 @@ def _segment_sum(
 class SegmentSum(OnSegments, Linear):
     """Takes `data, counts, order, ids` to the sums. Only the transpose reads the ids."""
 
-    name = _NAME
+    name = "sum_of_groups"
     target = SegmentReduce.target
     shared = (1, 2, 3)
 
     def apply(self, data: Array, ids: Array, num_segments: int) -> Array:
+        if not self._suits_bins(data, num_segments):
+            return self.apply_to_groups(data, ids, num_segments)
+        dtype = result_dtype("sum", data.dtype)
+        wide = dtypes.accumulator(dtype) if dtypes.is_float(dtype) else np.dtype(np.int32)
+        op = SumIntoBins(self.implementation, self.features, num_segments)
+        ids = ids if ids.dtype == np.int32 else places_in(ids, num_segments)
+        return converted(op(converted(data, wide if dtype.itemsize < 4 else dtype), ids)[0], dtype)
+
+    def _suits_bins(self, data: Array, num_segments: int) -> bool:
+        length, *features = data.shape[data.ndim - 1 - self.features :]
+        if not all(isinstance(each, int) for each in (length, num_segments, *features)):
+            return False
+        return (
+            self.implementation != "xla"
+            and data.dtype in dtypes.NUMBERS
+            and length >= _MIN_BINNED_SLICES
+            and math.prod(features) <= _MAX_BINNED_FEATURES
+            and num_segments * math.prod(features) * max(data.dtype.itemsize, 4) <= _MAX_TABLE_BYTES
+        )
+
+    def apply_to_groups(self, data: Array, ids: Array, num_segments: int) -> Array:
         order, counts = GroupBy(self.implementation, num_segments, caller=_NAME)(ids)
         return self(data, counts, order, ids)[0]
 
@@ -126,6 +152,40 @@ class SegmentSum(OnSegments, Linear):
 
     def workspace_bytes(self, *rows: ShapedArray) -> int:
         return self._reduce.workspace_bytes(*rows)
+
+
+@with_primitive
+@dataclasses.dataclass(frozen=True)
+class SumIntoBins(OnSegments, Linear):
+    """Takes `data` of four or eight bytes and int32 `ids` to the sums."""
+
+    name = _NAME
+    target = "jax_baracuda_segment_sum_v1"
+    shared = (1,)
+
+    num_segments: int
+
+    def xla(self, *operands: Array) -> list[Array]:
+        data, ids = operands
+        return [SegmentSum("xla", self.features).apply_to_groups(data, ids, self.num_segments)]
+
+    def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
+        forward = SegmentSum(self.implementation, self.features, caller=_NAME)
+        return forward.transpose(cotangent, *operands)[:2]
+
+    def row_ndims(self) -> tuple[int, ...]:
+        return (1 + self.features, 1)
+
+    def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
+        return [ShapedArray((self.num_segments, *rows[0].shape[1:]), rows[0].dtype)]
+
+    def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
+        return None
+
+    def workspace_bytes(self, *rows: ShapedArray) -> int:
+        # A table for each chunk of the row.
+        (sums,) = self.result_rows(*rows)
+        return sums.size * sums.dtype.itemsize * (rows[1].size // 4096 + 1)
 
 
 @with_primitive

@@ -28,6 +28,7 @@ from jax_baracuda._ops.segment_index import SegmentIndex
 from jax_baracuda._ops.segment_reduce import SegmentReduce
 from jax_baracuda._ops.segment_scan import Recurrence, SegmentScan
 from jax_baracuda._ops.segment_softmax import SegmentSoftmax, SegmentSoftmaxGrad
+from jax_baracuda._ops.segment_sum import SumIntoBins
 from jax_baracuda._ops.true_indices import TrueIndices
 from jax_baracuda._ops.unique import Unique
 from jax_baracuda._ops.unique_consecutive import UniqueConsecutive
@@ -111,6 +112,12 @@ def sorting_problems(kernels, elements):
     groups = min(kernels.pick([0, 1, 512, kernels.length(2**31)]), MAX_LENGTH)
     keys = Type((rows, length), kernels.pick(INTEGERS))
     yield GroupBy("native", groups, kernels.chance(0.5)), keys
+    terms = Type((rows, length, 2), kernels.pick([np.float32, np.int64]))
+    yield (
+        SumIntoBins("native", 1, min(kernels.length(512), 512)),
+        terms,
+        keys.update(dtype=np.dtype("i4")),
+    )
 
     key, size = kernels.pick(NUMBERS), min(kernels.length(2 * length), MAX_LENGTH)
     parts = Type((rows, length, int(kernels.rng.integers(2, 16 // key.itemsize + 1))), key)

@@ -46,6 +46,7 @@ RIGHT = {
     "compress_grad": ([X, MASK], [X, SPACE], FEATURES),
     "true_indices": ([MASK], RUNS[1:], {}),
     "group_by": ([COUNTS], [COUNTS, array("i4", 2, 3), SPACE], {"inverse": False}),
+    "segment_sum": ([X, COUNTS], [array("f4", 2, 3), SPACE], FEATURES),
     "unique_parts": ([PAIRS, FILL], [PAIRS, *RUNS[1:]], FLAGS),
     "unique_consecutive_parts": ([PAIRS, FILL], [PAIRS, *RUNS[1:]], FLAGS),
 }
@@ -213,6 +214,14 @@ WRONG = {
             "results": [array("i4", 2, LONG), COUNTS, SPACE],
         },
     },
+    "segment_sum": {
+        "narrow data": {"operands": [array("f2", 2, 6), COUNTS]},
+        "narrow ids": {"operands": [X, array("i2", 2, 6)]},
+        "short ids": {"operands": [X, array("i4", 2, 5)]},
+        "empty rows": {"operands": [array("f4", 2, 0), array("i4", 2, 0)]},
+        "large table": {"results": [array("f4", 2, 2049), array("u1", 2, 10_000)]},
+        "small workspace": {"results": [array("f4", 2, 3), array("u1", 2, 4)]},
+    },
     "unique_parts": WRONG_PARTS,
     "unique_consecutive_parts": WRONG_PARTS,
 }
@@ -239,5 +248,5 @@ def test_wrong_calls_are_refused_and_the_right_one_still_works(target):
             pytest.fail(f"the handler accepted a call with the fault: {fault}")
         assert f"jax_baracuda_{target}_v1: " in message, fault
     first = np.asarray(call(target)[0])  # The operands hold ones.
-    zeros = "segment_softmax_grad", "segment_index", "true_indices", "group_by"
+    zeros = "segment_softmax_grad", "segment_index", "true_indices", "group_by", "segment_sum"
     assert first.flat[0] == ({"repeat_grad": 2} | dict.fromkeys(zeros, 0)).get(target, 1)

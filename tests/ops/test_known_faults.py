@@ -178,12 +178,19 @@ def test_sum_of_a_segment_does_not_stall(implementation, dtype, length):
     assert run(program, jnp.ones(length, dtype), calls=calls) == (length, length)
 
 
-@pytest.mark.parametrize(("dtype", "length"), [(BF16, 1000), (np.float32, 2**25)])
-def test_sum_by_ids_does_not_stall(dtype, length):
+@pytest.mark.parametrize(
+    ("dtype", "length", "segments", "calls"),
+    [
+        (BF16, 1000, 1, ["group_by", "segment_reduce"]),
+        (np.float32, 2**25, 5000, ["group_by", "segment_reduce"]),
+        (np.float32, 2**25, 1, ["segment_sum"]),
+    ],
+)
+def test_sum_by_ids_does_not_stall(dtype, length, segments, calls):
     def program(x):
-        return jb.segment_sum(x, jnp.zeros(length, np.int8), 1)[0]
+        return jb.segment_sum(x, jnp.zeros(length, np.int8), segments)[0]
 
-    assert run(program, jnp.ones(length, dtype), calls=["group_by", "segment_reduce"]) == length
+    assert run(program, jnp.ones(length, dtype), calls=calls) == length
 
 
 def test_derivatives_of_reductions(implementation):

@@ -139,11 +139,14 @@ def test_third_derivatives_of_softmax_and_product():
     [
         (functools.partial(jb.segment_reduce, op="sum"), ["repeat_interleave"]),
         (functools.partial(jb.segment_reduce, op="mean", starts=STARTS), ["repeat_interleave"]),
-        (functools.partial(jb.segment_reduce, op="sum", order=ORDER), ["segment_reduce"]),
+        (
+            functools.partial(jb.segment_reduce, op="sum", order=ORDER),
+            ["group_by", "segment_index", "segment_reduce"],
+        ),
         (functools.partial(jb.segment_scan, reverse=True), ["segment_scan"]),
     ],
 )
-def test_linear_operation_has_a_transpose_that_is_one_kernel(function, calls):
+def test_linear_operation_has_a_transpose_that_runs_on_kernels(function, calls):
     function = functools.partial(function, counts=COUNTS)
     cotangent = jnp.cos(function(X))
     compiled = jax.jit(jax.linear_transpose(function, X)).lower(cotangent).compile()

@@ -42,6 +42,28 @@ def test_long_rows_of_few_and_of_many_segments():
             add(cases, small_integers(shape, np.float32), random_keys(shape[0], count), count)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint32, jnp.bfloat16, np.float32])
+def test_many_narrow_slices_go_into_few_segments_without_grouping(dtype):
+    data, ids = small_integers((2**17, 3), dtype), random_keys(2**17, 50).astype(np.int16)
+    compiled = jax.jit(lambda *args: jb.segment_sum(*args, 50)).lower(data, ids).compile()
+    assert set(native_calls(compiled)) - {"cast"} == {"segment_sum"}
+    assert_same(compiled(data, ids), reference.segment_sum(data, ids, 50))
+
+
+def test_sums_without_grouping_are_mapped_and_transposed():
+    def program(x, ids, cotangent):
+        rows = jax.vmap(lambda x: jb.segment_sum(x, ids, 50))
+        once = jax.linear_transpose(rows, x)
+        return rows(x), once(cotangent)[0], jax.linear_transpose(once, cotangent)((2 * x,))[0]
+
+    x, cotangent = small_integers((2, 2**17), np.float32), small_integers((2, 50), np.float32)
+    ids = random_keys(2**17, 50).astype(np.int32)
+    sums = np.stack([reference.segment_sum(row, ids, 50) for row in x])
+    taken = np.stack([reference.take_segments(row, ids) for row in cotangent])
+    results = run(program, x, ids, cotangent, calls=["segment_sum"] * 2)
+    assert_trees_same(results, [sums, taken, 2 * sums])
+
+
 def test_claim_that_the_ids_are_sorted_changes_nothing():
     data, ids = small_integers(50, np.float32), random_keys(50, 7)
     with Cases("native", *CALLS) as cases:

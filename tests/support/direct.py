@@ -45,6 +45,7 @@ KERNELS = {
         "restore_packed_rows restore_each_row restore_chained_tiles",
         "restore_packed_rows restore_chained_tiles",
     ),
+    "bins": ("sum_into_bins sum_tables",) * 2,
     "repeats": ("repeat_slices", "repeat_narrow_slices repeat_wide_slices"),
     "narrow reductions": ("reduce_elements", "reduce_staged_slices reduce_crossings"),
     "wide reductions": (
@@ -66,6 +67,7 @@ AIDES = {
     "scan_chunks",
     "tally_digits",
     "pad_slots",
+    "sum_tables",
 }
 # One plan's kernel that is another's aide.
 BORROWED = {"scatter_by_digit": {"encode_elements"}}

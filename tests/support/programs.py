@@ -37,6 +37,7 @@ TARGETS = (
     "compress_grad",
     "true_indices",
     "group_by",
+    "segment_sum",
     "unique_parts",
     "unique_consecutive_parts",
 )

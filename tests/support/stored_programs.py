@@ -35,6 +35,8 @@ IDS, TRIPLES = random_keys(X.shape, 1000), random_runs((*X.shape, 3), np.float16
 OF_PARTS = {"axis": 1, "fill_value": 9, "return_index": True, "return_inverse": True}
 
 # For each target: a function, its arguments, and a function that returns the right result.
+BINNED = [small_integers((2**17, 2), np.float32), random_keys(2**17, 100).astype(np.int32)]
+
 PROGRAMS = {
     "jax_baracuda_flip_v1": (lambda x: jb.flip(x, 1, inplace=True), [X], lambda: X[:, ::-1]),
     "jax_baracuda_repeat_v1": (
@@ -129,6 +131,11 @@ PROGRAMS = {
         lambda keys: jb.group_by(keys, 1000, return_inverse=True),
         [IDS],
         lambda: selection_reference.group_by(IDS, 1000),
+    ),
+    "jax_baracuda_segment_sum_v1": (
+        lambda x, ids: jb.segment_sum(x, ids, 100),
+        BINNED,
+        lambda: selection_reference.segment_sum(*BINNED, 100),
     ),
     "jax_baracuda_unique_parts_v1": (
         lambda x, where: jb.unique(x, where=where, equal_nan=False, **OF_PARTS),

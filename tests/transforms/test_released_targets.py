@@ -69,6 +69,7 @@ CALLS = {
     "jax_baracuda_compress_grad_v1": (lambda *operands: operands, {"features": np.int64(0)}, 1952),
     "jax_baracuda_true_indices_v1": (lambda mask: [mask], {}, 1952),
     "jax_baracuda_group_by_v1": (lambda keys: [keys], {"inverse": True}, 1600048),
+    "jax_baracuda_segment_sum_v1": (lambda *operands: operands, {"features": np.int64(1)}, 26400),
     "jax_baracuda_unique_parts_v1": (
         lambda x, where: [x, np.float16(9), where],
         {"equal_nan": False, "index": True, "inverse": True},

@@ -7,6 +7,7 @@
 
 #pragma once
 
+#include "cuda/peers.cuh"
 #include "cuda/scan.cuh"
 
 namespace baracuda::cuda {
@@ -40,22 +41,13 @@ class DigitRanker {
 
   JB_DEVICE void set_digit(int i, uint32_t digit) { entries_[i] = digit; }
 
-  // Counts the digits, which have `bits` bits, up to ten. It ends with a barrier.
+  // Counts the digits, which have `bits` bits. It ends with a barrier.
   JB_DEVICE void count(int bits) {
     const uint32_t own_lane = 1u << thread_index() % kWarpSize, lower_lanes = own_lane - 1;
-    // A value that the compiler cannot know, or it would undo the choice in `lanes_with_bit`.
-    const uint32_t minus_one = -least(pairs_, 1);
+    const PeerFinder finder(bits);
     JB_UNROLL
     for (uint32_t& entry : entries_) {
-      const auto agree = [&](uint32_t peers, int bit) {
-        return all_of(peers, lanes_with_bit(entry, bit, minus_one),
-                      lanes_with_bit(entry, bit + 1, minus_one));
-      };
-      uint32_t peers = agree(agree(agree(kAllLanes, 0), 2), 4);
-      if (bits > 6) {
-        peers = agree(peers, 6);
-        if (bits > 8) peers = agree(peers, 8);
-      }
+      const uint32_t peers = finder.peers_of(entry);
       uint16_t& counter = reinterpret_cast<uint16_t*>(of_warp())[entry];
       const uint32_t rank = counter + __popc(peers & lower_lanes);
       __syncwarp();
@@ -106,24 +98,6 @@ class DigitRanker {
   }
 
  private:
-  // The lanes whose digits have this lane's `bit`. The votes keep the integer units busy, so the
-  // inversion is a product, which runs beside them.
-  JB_DEVICE static uint32_t lanes_with_bit(uint32_t digit, int bit, uint32_t minus_one) {
-    uint32_t lanes;
-    asm volatile(
-        "{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0;"
-        "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set mad.lo.u32 %0, %0, %3, %3; }"
-        : "=&r"(lanes)
-        : "r"(digit), "r"(1u << bit), "r"(minus_one));
-    return lanes;
-  }
-
-  // `a & b & c` in one instruction.
-  JB_DEVICE static uint32_t all_of(uint32_t a, uint32_t b, uint32_t c) {
-    asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(a) : "r"(b), "r"(c));
-    return a;
-  }
-
   JB_DEVICE uint32_t* of_warp() const { return counters_ + thread_index() / kWarpSize * pairs_; }
 
   uint32_t* counters_;

@@ -1,0 +1,60 @@
+#include "ops/bins/bins.h"
+
+namespace baracuda {
+namespace {
+
+// A chunk has to pay for its table, and bounds the terms that are added one after the other.
+constexpr int64_t kMinChunkLength = 4096, kMaxChunkLength = 32 * 1024;
+// So many keep a large GPU busy.
+constexpr int64_t kEnoughChunks = 512;
+
+}  // namespace
+
+Planned<BinsPlan> plan_segment_sum(const Call& call) {
+  call.expect_arrays(2, 2);
+  const Array &data = call.operands[0], &ids = call.operands[1], &sums = call.results[0];
+  require(is_number(data.dtype) && width_of(data.dtype) >= 4,
+          "`data` must hold real numbers of four or eight bytes, got ", data);
+  const int64_t feature_rank = call.integer("features");
+  require(0 <= feature_rank && feature_rank < data.rank() && sums.rank() == data.rank(), "both ",
+          data, " and ", sums, " need one rank, above `features`, which is ", feature_rank);
+  const Shape batch = data.shape.first(data.rank() - 1 - feature_rank);
+  const int64_t length = data.shape[batch.size()], num_segments = sums.shape[batch.size()];
+  require(0 < length && length <= kMaxInt32, "the rows of ", data,
+          " must have 1 to 2^31 - 1 slices");
+  std::vector<int64_t> shape(data.shape.begin(), data.shape.end());
+  shape[batch.size()] = num_segments;
+  expect_type("the result", sums, data.dtype, shape);
+  const int64_t table_bytes = product(sums.shape.last(1 + feature_rank)) * width_of(data.dtype);
+  require(table_bytes <= kMaxTableBytes, "a row of the result may have ", kMaxTableBytes,
+          " bytes, got ", sums);
+  BinsPlan plan = {};
+  plan.shared_ids = ids.rank() == 1;
+  expect_type("ids", ids, DType::kInt32, plan.shared_ids ? Shape{} : batch, {length});
+
+  Workspace workspace(call.results[1]);
+  const int64_t rows = product(batch), features = product(data.shape.last(feature_rank));
+  Summary summary = {{rows, length, features}};
+  summary.adds_in_fixed_order(data.dtype);
+  summary.vector_bytes = width_of(data.dtype);
+  summary.workspace_bytes = workspace.size();
+  if (sums.size() == 0) return {plan, summary};
+
+  plan.kernel = BinsPlan::Kernel::kChunks;
+  plan.dtype = data.dtype;
+  plan.data = data.data;
+  plan.ids = reinterpret_cast<const int32_t*>(ids.data);
+  plan.result = sums.data;
+  plan.rows = rows;
+  plan.length = static_cast<int>(length);
+  plan.features = static_cast<int>(features);
+  plan.num_segments = static_cast<int>(num_segments);
+  // A row's chunks do not depend on the batch, so neither do the bits of its sums.
+  const int64_t chunk_length = std::bit_ceil(uint64_t(ceil_div(length, kEnoughChunks)));
+  plan.chunk_length = static_cast<int>(std::clamp(chunk_length, kMinChunkLength, kMaxChunkLength));
+  plan.chunks_per_row = Divider(ceil_div<int64_t>(length, plan.chunk_length));
+  plan.tables = workspace.take<std::byte>(check_block_count(plan.num_chunks()) * table_bytes);
+  return {plan, summary};
+}
+
+}  // namespace baracuda

@@ -1,0 +1,75 @@
+// Plans the `segment_sum` of narrow slices into few segments, which needs no sort.
+//
+// A *table* has a *bin* for each feature of each segment, and fits in fast memory. A row is cut
+// into chunks, each of which is added into a table of its own, and those are then added up. So the
+// order of the additions follows from the shapes and the ids, and no sum has a long chain of them.
+
+#pragma once
+
+#include "base/call.h"
+
+namespace baracuda {
+
+// Stored programs rely on this limit, which may only grow.
+inline constexpr int kMaxTableBytes = 8 * 1024;
+
+struct BinsPlan {
+  enum class Kernel { kNone, kChunks };
+  static constexpr std::string_view kKernelNames[] = {"none", "sum_into_bins"};
+
+  Kernel kernel;
+  // Of four or eight bytes.
+  DType dtype;
+  const std::byte* data;
+  const int32_t* ids;
+  bool shared_ids;
+  std::byte* result;
+  int64_t rows;
+  int length, features, num_segments;
+
+  int chunk_length;
+  Divider chunks_per_row;
+  // [rows, chunks_per_row, bins()]
+  std::byte* tables;
+
+  JB_INLINE int bins() const { return num_segments * features; }
+  int64_t num_chunks() const { return rows * chunks_per_row.divisor; }
+
+  // Some consecutive slices of a row, with their ids, and the table of their sums.
+  template <class T>
+  struct Chunk {
+    const T* data;
+    const int32_t* ids;
+    int length;
+    T* table;
+  };
+
+  template <class T>
+  JB_INLINE Chunk<T> chunk(uint32_t number) const {
+    uint32_t row = number;
+    const int column = chunks_per_row.take_digit(row) * chunk_length;
+    const int64_t first = int64_t{row} * length + column;
+    return {reinterpret_cast<const T*>(data) + first * features,
+            ids + (shared_ids ? column : first), least(chunk_length, length - column),
+            reinterpret_cast<T*>(tables) + int64_t{number} * bins()};
+  }
+
+  // Integers of either sign are added as unsigned ones, which wrap.
+  template <class Visit>
+  void visit_term(Visit&& visit) const {
+    if (width_of(dtype) == 4) return is_float(dtype) ? visit(float{}) : visit(uint32_t{});
+    is_float(dtype) ? visit(double{}) : visit(uint64_t{});
+  }
+};
+
+// data, ids -> sums, workspace, with the attribute `features`. The ids are int32, [*B, N] or [N].
+Planned<BinsPlan> plan_segment_sum(const Call& call);
+
+namespace cpu {
+void run(const BinsPlan& plan, const Threads& threads);
+}
+namespace cuda {
+void run(const BinsPlan& plan, const Stream& stream);
+}
+
+}  // namespace baracuda
