@@ -15,7 +15,7 @@ import numpy as np
 
 import jax_baracuda as jb
 from jax_baracuda._arguments.static import Implementation
-from jax_baracuda._primitive.extensions import EXTENSIONS, HOW_TO_GET_CUDA
+from jax_baracuda._primitive.extensions import EXTENSIONS, HOW_TO_GET_CUDA, MIN_COMPUTE_CAPABILITY
 
 
 def _checks(implementation: Implementation) -> dict[str, tuple[Any, np.ndarray, Any]]:
@@ -128,11 +128,6 @@ def _devices() -> list[tuple[str, jax.Device]]:
 
 def _remedy(device: jax.Device, failures: list[str]) -> str:
     capability = str(getattr(device, "compute_capability", ""))
-    if capability and float(capability) < 8:
-        return (
-            f"The CUDA kernels need compute capability 8.0, and {device} has {capability}. Pass "
-            'implementation="xla", or reinstall with JAX_BARACUDA_CUDA=OFF.'
-        )
     if any("no kernel image" in failure or "PTX" in failure for failure in failures):
         return (
             f"The CUDA kernels were not built for {device}. Reinstall on this machine, or with "
@@ -177,7 +172,8 @@ def main(arguments: list[str]) -> int:
     print()
     faults = []
     for name, device in devices:
-        native = name in EXTENSIONS
+        too_old = name == "cuda" and float(device.compute_capability) < MIN_COMPUTE_CAPABILITY
+        native = name in EXTENSIONS and not too_old
         failures = list(_failures(device, "native" if native else "xla"))
         outcome = "FAILED" if failures else "every operation is right"
         print(f"{device} ({device.device_kind}), {'native' if native else 'plain XLA'}: {outcome}")
@@ -185,7 +181,12 @@ def main(arguments: list[str]) -> int:
             print(f"  {failure}")
         if failures:
             faults.append(_remedy(device, failures))
-        if name == "cuda" and not native:
+        if too_old:
+            faults.append(
+                f"The CUDA kernels need compute capability {MIN_COMPUTE_CAPABILITY}, and {device} "
+                f"has {device.compute_capability}, so it runs slower."
+            )
+        elif name == "cuda" and not native:
             faults.append(
                 f"This build has no CUDA kernels, so the GPU runs slower. {HOW_TO_GET_CUDA}"
             )

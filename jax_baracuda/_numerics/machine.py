@@ -27,13 +27,19 @@ class Machine(enum.Enum):
 
 
 @functools.cache
+def compute_capabilities() -> tuple[float, ...]:
+    """Those of this process's GPUs. Asking starts JAX's back ends."""
+    try:
+        return tuple(float(gpu.compute_capability) for gpu in jax.local_devices(backend="cuda"))
+    except RuntimeError:  # The program is being lowered for a GPU elsewhere.
+        return ()
+
+
+@functools.cache
 def machine_for(platform: str, exporting: bool) -> Machine:
     if platform == "cpu":
         return Machine.CPU
     if platform != "cuda" or exporting:
         return Machine.ANY
-    try:
-        oldest = min(float(gpu.compute_capability) for gpu in jax.local_devices(backend="cuda"))
-    except RuntimeError:  # The program is being lowered for a GPU elsewhere.
-        return Machine.ANY
+    oldest = min(compute_capabilities(), default=0)
     return Machine.HOPPER if oldest >= 9 else Machine.AMPERE if oldest >= 8 else Machine.ANY

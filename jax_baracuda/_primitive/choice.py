@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from jax.core import ShapedArray
 
-from jax_baracuda._numerics import dtypes
+from jax_baracuda._numerics import dtypes, machine
 from jax_baracuda._primitive import extensions, sharding
 from jax_baracuda._primitive.fusing import FusingOperation
 from jax_baracuda._primitive.operation import Operation
@@ -42,6 +42,11 @@ def choose(
         if is_native:
             raise ValueError(_refusal(op, f"there is no kernel for {shape}"))
         return Route.XLA
+    if platform == "cuda" and (cause := _gpu_too_old(is_native)) is not None:
+        if is_native:
+            raise ValueError(_refusal(op, cause))
+        _warn_of_old_gpu(cause)
+        return Route.XLA
     if platform is not None and platform not in extensions.EXTENSIONS:
         if is_native:
             remedy = f" {extensions.HOW_TO_GET_CUDA}" if platform == "cuda" else ""
@@ -61,10 +66,29 @@ def choose(
     return Route.XLA if row_is_sharded else Route.KERNEL
 
 
+def _gpu_too_old(is_native: bool) -> str | None:
+    """Lowering cannot tell which GPU will run the call. "native" is trusted to get the newest."""
+    needed = extensions.MIN_COMPUTE_CAPABILITY
+    found = (max if is_native else min)(machine.compute_capabilities(), default=needed)
+    if found >= needed:
+        return None
+    return f"the CUDA kernels need compute capability {needed}, and a GPU here has {found}"
+
+
 def _refusal(op: Operation, cause: str) -> str:
     return (
         f'{op.function}: `implementation` is "native", but {cause}. Use implementation=None, '
         "which falls back to XLA."
+    )
+
+
+@functools.cache
+def _warn_of_old_gpu(cause: str) -> None:
+    warnings.warn(
+        f"jax_baracuda uses plain XLA, which is slower, because {cause}. If there is a newer GPU "
+        "too, name only that in CUDA_VISIBLE_DEVICES.",
+        RuntimeWarning,
+        stacklevel=1,
     )
 
 

@@ -9,6 +9,9 @@ from types import ModuleType
 import jax
 import jaxlib.version
 
+# The CUDA kernels copy to shared memory asynchronously, which came with Ampere.
+MIN_COMPUTE_CAPABILITY = 8.0
+
 HOW_TO_GET_CUDA = (
     "To build the CUDA kernels, reinstall from the source folder with "
     "`JAX_BARACUDA_CUDA=ON pip install --force-reinstall --no-deps .`, which uses the CUDA "

@@ -325,6 +325,41 @@ def test_build_without_cuda_kernels_warns_once_and_says_how_to_get_them(monkeypa
         lower(jb.flip, "cuda", implementation="native")
 
 
+@pytest.fixture
+def gpus(monkeypatch, on_cpu):
+    """Pretends that there are CUDA kernels, and GPUs of the given compute capabilities."""
+    extensions, machine = jb._primitive.extensions.EXTENSIONS, jb._numerics.machine
+    monkeypatch.setitem(extensions, "cuda", extensions["cpu"])
+    monkeypatch.setattr(jb._primitive.lowering, "machine_for", lambda *_: machine.Machine.ANY)
+    jb._primitive.choice._warn_of_old_gpu.cache_clear()
+    return lambda *found: monkeypatch.setattr(machine, "compute_capabilities", lambda: found)
+
+
+@pytest.mark.parametrize("capabilities", [(7.5,), (9.0, 7.5)])
+def test_old_gpu_gets_xla_and_one_warning(gpus, capabilities):
+    gpus(*capabilities)
+    with pytest.warns(RuntimeWarning, match=r"plain XLA.* 8\.0, .* 7\.5") as warnings:
+        programs = [lower(function, "cuda") for function in VALID]
+    assert len(warnings) == 1
+    # Neither a call, nor a mark that the compiler pass could turn into one.
+    assert not any(re.search("@jax_baracuda|jax_baracuda ", program) for program in programs)
+    assert "@jax_baracuda" in lower(jb.unique_consecutive, "cpu")
+
+
+def test_native_is_refused_only_if_every_gpu_is_old(gpus):
+    gpus(7.0, 7.5)
+    with pytest.raises(ValueError, match=r"^flip: .* 8\.0, .* 7\.5.*implementation=None"):
+        lower(jb.flip, "cuda", implementation="native")
+    gpus(7.5, 8.0)
+    assert "@jax_baracuda" in lower(jb.flip, "cuda", implementation="native")
+
+
+@pytest.mark.parametrize("capabilities", [(), (8.0,), (12.0,)])
+def test_new_or_absent_gpu_gets_the_kernel(gpus, capabilities):
+    gpus(*capabilities)
+    assert "@jax_baracuda" in lower(jb.unique_consecutive, "cuda")
+
+
 @pytest.mark.usefixtures("on_cpu")
 def test_concrete_jax_arrays_are_checked_inside_jit_too():
     negative, fill = jnp.array([1, -1, 1]), jnp.array(128)

@@ -30,8 +30,9 @@ def run_module(**environment):
 def only_device(monkeypatch):
     """Shows the check one CPU device, under a platform name of the test's choice."""
 
-    def pretend(name):
+    def pretend(name, capability="9.0"):
         device = jax.local_devices(backend="cpu")[0]
+        monkeypatch.setattr(type(device), "compute_capability", capability, raising=False)
         monkeypatch.setattr(self_check, "_devices", lambda: [(name, device)])
 
     return pretend
@@ -73,6 +74,17 @@ def test_gpu_without_kernels_is_told_how_to_get_them(monkeypatch, only_device, c
     assert "JAX_BARACUDA_CUDA=ON" in printed
 
 
+def test_old_gpu_is_checked_with_plain_xla_and_told_why(monkeypatch, only_device, capsys):
+    only_device("cuda", "7.5")
+    monkeypatch.setitem(EXTENSIONS, "cuda", EXTENSIONS["cpu"])
+    monkeypatch.setattr(self_check, "_failures", lambda _, how: [how] * (how != "xla"))
+    assert self_check.main([]) == 1
+    printed = capsys.readouterr().out
+    assert "plain XLA: every operation is right" in printed
+    assert "need compute capability 8.0" in printed
+    assert "JAX_BARACUDA_CUDA" not in printed
+
+
 def test_driver_without_a_gpu_in_jax_is_pointed_out(monkeypatch, capsys):
     monkeypatch.setattr(self_check, "_devices", list)
     monkeypatch.setattr(self_check.shutil, "which", lambda name: name)
@@ -83,7 +95,6 @@ def test_driver_without_a_gpu_in_jax_is_pointed_out(monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("capability", "failure", "advice"),
     [
-        ("7.5", "no kernel image is available", "need compute capability 8.0"),
         ("8.6", "no kernel image is available", "CUDAARCHS=86"),
         ("9.0", "CUDA driver version is insufficient", "Upgrade the driver"),
         ("9.0", "flip gave a wrong result", "report this output"),
