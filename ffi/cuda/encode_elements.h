@@ -1,5 +1,5 @@
-// A run-length encoder that goes key by key, for keys of several parts and for sorted rows. The
-// families `encode` and `sort` both launch it. Host code includes this without a toolkit.
+// The run-length encoder for keys of several parts. The families `encode` and `sort` both launch
+// it. Host code includes this without a toolkit.
 
 #pragma once
 
@@ -9,17 +9,12 @@ namespace baracuda::cuda {
 
 inline constexpr int kElementThreads = 256, kElementTileKeys = 4096;
 
-// The rows to encode, which may be those of the `Encoding` in another order.
-struct KeySequence {
-  // Each part is in a word of `word_bytes`, widened with zeros.
-  const std::byte* words;
-  int word_bytes;
-  // If not null, the place in its original row of each key of the sequence.
+// If it is given, the order in which long rows are read.
+struct KeyPlaces {
+  // [rows, length]
   const int32_t* places;
-  // Whether `words` are in the original order, and have to be read through `places`.
-  bool is_gathered;
-  // If not null, the number of masked keys in each row, which come last. The rows' are
-  // `left_out_pitch` entries apart.
+  // The number of masked keys in each row, which come last. The rows' are `left_out_pitch` entries
+  // apart.
   const uint32_t* left_out;
   int left_out_pitch;
 };
@@ -34,8 +29,8 @@ inline int64_t element_status_bytes(const Encoding& encoding) {
   return tiles > 1 ? (1 + encoding.rows * tiles) * int64_t{sizeof(uint64_t)} : 0;
 }
 
-void launch_encode_elements(const Encoding& encoding, const KeySequence& sequence,
-                            uint64_t* statuses, const Stream& stream);
+void launch_encode_elements(const Encoding& encoding, const KeyPlaces& order, uint64_t* statuses,
+                            const Stream& stream);
 
 // Pads the slots from `length` on, which `encode_span` leaves.
 void launch_pad_slots(const Encoding& encoding, const Stream& stream);

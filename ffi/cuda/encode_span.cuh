@@ -1,11 +1,8 @@
-// Encodes a block's span of keys, wherever they come from, with a thread for each key in turn.
+// Encodes a block's span of keys, wherever they come from and whatever they are made of.
 //
-// A first pass notes which keys are heads and which *join* the run before them. In the second, each
-// key writes one of its row's first `length` slots: a head that of its run, and any other key one
-// of padding, counted from the back. A run's last key writes its count.
-//
-//   keys    7 7 7 2 2 5
-//   writes  0 5 4 1 3 2      slots 0 to 2 hold the runs
+// A thread for each key notes whether it is a head, or *joins* the run before it. The heads are
+// then listed, and neighbouring threads write neighbouring slots. A span pads as a tile of a chain
+// does.
 //
 // A `Source` has these members. Positions count from the span's start, and may be one outside it.
 //
@@ -13,7 +10,7 @@
 //   equals_previous(position)
 //   place(position, column)        where the key stood in its original row
 //   copy_key(position, slot)       where the slot counts through all rows
-//   set_inverse(row, place, slot)  where the row counts from the span's first
+//   set_inverse(position, slot)
 
 #pragma once
 
@@ -26,102 +23,127 @@ namespace baracuda::cuda {
 // Whole rows, or a stretch of one.
 struct KeySpan {
   int64_t row;
-  int column, keys;
+  int rows, column, keys;
 };
 
-// Sets each part of a slot's value, which counts through all rows, to `part(i)`.
-template <class Part>
-JB_DEVICE void set_value(const Encoding& encoding, int64_t slot, Part part) {
-  visit_width<8>(encoding.key_bytes(), [&]<class T>(T type) {
-    T* value = reinterpret_cast<T*>(encoding.values) + slot * encoding.parts;
-    JB_NO_UNROLL
-    for (int i = 0; i < encoding.parts; ++i) value[i] = static_cast<T>(part(type, i));
-  });
-}
-
+// The slot counts through all rows.
 JB_DEVICE void pad_slot(const Encoding& encoding, int64_t row, int64_t slot) {
-  set_value(encoding, slot, [&]<class T>(T, int) { return load<T>(encoding.fill.of_row(row)); });
+  visit_width<8>(encoding.key_bytes(), [&]<class Part>(Part) {
+    Part* value = reinterpret_cast<Part*>(encoding.values) + slot * encoding.parts;
+    JB_NO_UNROLL
+    for (int i = 0; i < encoding.parts; ++i) value[i] = load<Part>(encoding.fill.of_row(row));
+  });
   encoding.counts[slot] = 0;
   if (encoding.index) encoding.index[slot] = encoding.length;
 }
+
+// The runs of a span, in shared memory.
+struct SpanRuns {
+  static constexpr int kThreads = kElementThreads, kWords = kElementTileKeys / 32;
+
+  RankedBits<kThreads, kWords> heads;
+  // It has a bit for the key after the span too, which says whether the last run is open.
+  uint32_t joins[kWords + 1];
+  uint16_t head_list[kElementTileKeys];
+
+  // Returns the number of heads. The list needs a further barrier.
+  template <class Source>
+  JB_DEVICE int find(const Encoding& encoding, KeySpan span, const Source& source) {
+    const int lane = thread_index() % kWarpSize;
+#pragma unroll 2
+    for (int position = thread_index(); position - lane <= span.keys; position += kThreads) {
+      uint32_t row = span.column + least(position, span.keys);
+      const int column = encoding.by_length.take_digit(row);
+      const bool is_valid =
+          position < span.keys + (column > 0) && source.is_valid(position, column);
+      const uint32_t joined = __ballot_sync(
+          kAllLanes, is_valid && column > 0 && source.is_valid(position - 1, column - 1) &&
+                         source.equals_previous(position));
+      const uint32_t valid = __ballot_sync(kAllLanes, is_valid);
+      if (lane > 0) continue;
+      joins[position / 32] = joined;
+      heads.words[position / 32] = valid & ~joined;
+    }
+    __syncthreads();
+    const int count = heads.rank(0, span.keys);
+    if (const int first = 16 * thread_index(); first < span.keys) {
+      int i = heads.rank_of(first);
+      for (uint32_t bits = heads.words[first / 32] >> first % 32 & 0xffff; bits; bits &= bits - 1) {
+        head_list[i++] = first + __ffs(bits) - 1;
+      }
+    }
+    return count;
+  }
+
+  JB_DEVICE bool is_valid(uint32_t position) const {
+    return (heads.words[position / 32] | joins[position / 32]) >> position % 32 & 1;
+  }
+
+  // The first key from `position` on that joins no run. It is past `last` if none up to that is.
+  JB_DEVICE int next_break(uint32_t position, int last) const {
+    int w = position / 32;
+    uint32_t breaks = ~joins[w] & ~0u << position % 32;
+    while (!breaks && w < last / 32) breaks = ~joins[++w];
+    return breaks ? w * 32 + __ffs(breaks) - 1 : last + 1;
+  }
+};
 
 // `exchange(own)` returns the row's progress before the span. Any thread may call `own()` for the
 // span's.
 template <class Source, class Exchange>
 JB_DEVICE void encode_span(const Encoding& encoding, KeySpan span, const Source& source,
                            Exchange exchange) {
-  constexpr int kThreads = kElementThreads, kBatch = 4;
-  __shared__ RankedBits<kThreads, kElementTileKeys / 32> heads;
-  __shared__ uint32_t joins[kElementTileKeys / 32 + 1];
-  const auto joins_at = [](uint32_t position) { return joins[position / 32] >> position % 32 & 1; };
-  // The key's row within the span, and its column.
-  const auto locate = [&](uint32_t position) {
-    uint32_t row = span.column + position;
-    const int column = encoding.by_length.take_digit(row);
-    return int2{static_cast<int>(row), column};
-  };
+  constexpr int kThreads = kElementThreads;
+  __shared__ SpanRuns runs;
+  const int heads = runs.find(encoding, span, source);
+  __syncthreads();
+  const Progress before = exchange(
+      [&] { return Progress{heads, span.keys - (heads > 0 ? runs.head_list[heads - 1] : 0)}; });
+  const int row_keys = span.rows > 1 ? encoding.length : span.keys;
+  const auto first_head = [&](int row) { return runs.heads.rank_of(row * row_keys); };
 
-  // The key after the span says whether the last run ends with it.
-  const int lane = thread_index() % kWarpSize;
-  JB_NO_UNROLL
-  for (int first = thread_index(); first - lane <= span.keys; first += kBatch * kThreads) {
-    bool is_valid[kBatch], does_join[kBatch];
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      const int position = first + k * kThreads, column = locate(least(position, span.keys)).y;
-      is_valid[k] = position < span.keys + (column > 0) && source.is_valid(position, column);
-      does_join[k] = is_valid[k] && column > 0 && source.is_valid(position - 1, column - 1) &&
-                     source.equals_previous(position);
-    }
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      const int position = first + k * kThreads;
-      const uint32_t joined = __ballot_sync(kAllLanes, does_join[k]);
-      const uint32_t valid = __ballot_sync(kAllLanes, is_valid[k]);
-      if (lane > 0 || position > span.keys) continue;
-      joins[position / 32] = joined;
-      heads.words[position / 32] = valid & ~joined;
+  // A run that is open at the end of a span gets its count from the span in which it ends.
+  if (thread_index() == 0 && runs.joins[0] & 1 && before.runs <= encoding.size) {
+    if (const int end = runs.next_break(0, span.keys); end <= span.keys) {
+      encoding.counts[span.row * encoding.size + before.runs - 1] = before.tail + end;
     }
   }
-  __syncthreads();
-  const int runs = heads.rank(0, span.keys);
-  const Progress before =
-      exchange([&] { return Progress{runs, span.keys - most(heads.last_set(span.keys), 0)}; });
+  if (span.column + row_keys == encoding.length) {
+    for (int row = thread_index(); row < span.rows; row += kThreads) {
+      encoding.num_runs[span.row + row] = before.runs + first_head(row + 1) - first_head(row);
+    }
+  }
 
+  // Each row has a slot for each of its keys: those of its runs, and then padding.
+  const int first_padding = encoding.length - span.column - row_keys + before.runs;
+  const int slots = most(least(row_keys, encoding.size - before.runs), 0);
+  const int wanted =
+      span.rows > 1 ? span.rows * slots : least(slots, most(heads, encoding.size - first_padding));
+  const Divider by_slots = encoding.size < encoding.length ? encoding.by_size : encoding.by_length;
   JB_NO_UNROLL
-  for (int first = thread_index(); first < span.keys; first += kBatch * kThreads) {
-    int places[kBatch];
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      const int position = least(first + k * kThreads, span.keys - 1);
-      places[k] = source.place(position, locate(position).y);
+  for (int i = thread_index(); i < wanted; i += kThreads) {
+    const int row = span.rows > 1 ? by_slots.divide(i) : 0, run = i - row * slots;
+    const int64_t row_slots = (span.row + row) * encoding.size;
+    if (const int head = first_head(row) + run; head < first_head(row + 1)) {
+      const int position = runs.head_list[head], end = runs.next_break(position + 1, span.keys);
+      const int64_t slot = row_slots + before.runs + run;
+      source.copy_key(position, slot);
+      if (end <= span.keys) encoding.counts[slot] = end - position;
+      if (encoding.index)
+        encoding.index[slot] = source.place(position, span.column + position - row * row_keys);
+    } else {
+      pad_slot(encoding, span.row + row, row_slots + first_padding + run);
     }
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      const int position = first + k * kThreads;
-      if (position >= span.keys) break;
-      const auto [own_row, column] = locate(position);
-      const int64_t row = span.row + own_row, first_slot = row * encoding.size;
-      const bool is_head = heads.is_set(position), is_valid = is_head || joins_at(position);
-      const int run = heads.rank_of(position) + is_head - 1 +
-                      (own_row > 0 ? -heads.rank_of(position - column) : before.runs);
-      if (is_head && run < encoding.size) {
-        source.copy_key(position, first_slot + run);
-        if (encoding.index) encoding.index[first_slot + run] = places[k];
-      }
-      if (const int slot = encoding.length - column + run; !is_head && slot < encoding.size) {
-        pad_slot(encoding, row, first_slot + slot);
-      }
-      if (is_valid && run < encoding.size && !joins_at(position + 1)) {
-        const int head = heads.last_set(position);
-        encoding.counts[first_slot + run] = position + 1 - (head < 0 ? -before.tail : head);
-      }
-      if (column == encoding.length - 1) encoding.num_runs[row] = run + 1;
-      if (encoding.inverse) {
-        source.set_inverse(own_row, places[k],
-                           is_valid ? least(run, encoding.size) : encoding.size);
-      }
-    }
+  }
+
+  if (!encoding.inverse) return;
+#pragma unroll 4
+  for (int position = thread_index(); position < span.keys; position += kThreads) {
+    const int origin =
+        span.rows > 1 ? first_head(encoding.by_length.divide(position)) : -before.runs;
+    const int run = runs.heads.rank_of(position + 1) - origin - 1;
+    source.set_inverse(position,
+                       runs.is_valid(position) ? least(run, encoding.size) : encoding.size);
   }
 }
 

@@ -38,15 +38,6 @@ struct RankedBits {
   JB_DEVICE int rank_of(uint32_t bit) const {
     return word_ranks[bit / 32] + __popc(words[bit / 32] & ~(~0u << bit % 32));
   }
-
-  // The last set bit up to and including `bit`, or -1.
-  JB_DEVICE int last_set(uint32_t bit) const {
-    int w = bit / 32;
-    uint32_t word = words[w] & (~0u >> (~bit & 31));
-    if (!word && word_ranks[w] == 0) return -1;
-    while (!word) word = words[--w];
-    return w * 32 + 31 - __clz(word);
-  }
 };
 
 }  // namespace baracuda::cuda

@@ -33,7 +33,7 @@ KERNELS = {
     "short sorts by digits": ("sort_each_row_by_digits", "sort_packed_by_digits pad_slots"),
     "long sorts": (
         "sort_each_row_by_digits sort_long_rows",
-        "tally_digits scatter_by_digit encode_elements",
+        "tally_digits scatter_by_digit encode_sorted_tiles",
     ),
     "short groupings": ("group_each_row", "group_packed_rows"),
     "long groupings": ("group_each_row group_long_rows", "tally_digits scatter_by_digit"),
@@ -66,6 +66,7 @@ AIDES = {
     "total_chunks",
     "scan_chunks",
     "tally_digits",
+    "encode_sorted_tiles",
     "pad_slots",
     "sum_tables",
 }

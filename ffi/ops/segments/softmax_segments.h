@@ -20,7 +20,7 @@ struct SoftmaxSegmentsPlan : RelayPlan {
   Kernel kernel;
   // On CUDA, no block waits for the end of a segment that crosses more boundaries than this. Each
   // boundary may have a fragment that is left open for a second pass.
-  int max_awaited_pieces, pause;
+  int max_awaited_pieces;
   OpenFragment* open_fragments;
 
   template <class Visit>

@@ -38,7 +38,7 @@ struct Digit {
 // buffers, and end in the first.
 struct Passes {
   static constexpr int kMaxCount = 16, kMaxDigitBits = 9;
-  static constexpr int kThreads = 384, kThreadKeys = 16, kTileKeys = kThreads * kThreadKeys;
+  static constexpr int kThreads = 384, kFewKeys = 16, kManyKeys = 24;
 
   // What the blocks of a row share. It starts as zeros.
   struct RowState {
@@ -52,6 +52,8 @@ struct Passes {
   Digit digits[kMaxCount];
   // The values of the widest digit, and one for the keys that are left out, in pairs.
   int bin_pairs;
+  // A larger tile writes longer stretches, and a smaller one is done sooner.
+  int thread_keys;
   Divider tiles_per_row, tallies_per_row;
 
   // These are adjacent, and all to be cleared.
@@ -62,6 +64,8 @@ struct Passes {
 
   // Whether the places are wanted, and the sorted keys, which needs keys of one part.
   bool gives_places, gives_words;
+  // The sorted keys have their own width. The second buffer is one array, in which words of four
+  // bytes alternate with their places.
   std::byte* words[2];
   int32_t* places[2];
 };

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "base/encoding.h"
+#include "base/tiled_encoding.h"
 #include "ops/sort/radix.h"
 
 namespace baracuda {
@@ -18,7 +18,7 @@ inline constexpr int kMaxInsertedLength = 8;
 
 constexpr int ordinal_bytes(int key_bytes) { return most(key_bytes, 4); }
 
-struct SortPlan : Encoding {
+struct SortPlan : TiledEncoding {
   enum class Kernel {
     kNone,
     kPackedRows,
@@ -39,12 +39,9 @@ struct SortPlan : Encoding {
 
   // The network sorts 2^`levels` keys, to which a row is filled up.
   int levels;
-  // For the network on CUDA.
-  int heads_per_round, rows_per_tile;
 
-  // For long rows on CUDA, with what the encoder's tiles tell each other.
+  // For long rows on CUDA, whose sorted keys are then encoded as chains.
   Passes passes;
-  uint64_t* statuses;
   // On the CPU, a row is sorted in so many words: on the stack, or if it is long in `scratch`.
   int64_t scratch_words;
   uint64_t* scratch;

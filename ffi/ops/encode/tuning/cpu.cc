@@ -17,6 +17,7 @@ constexpr int kTileAlignment = kVectorBytes;
 void tune_for_cpu(Planned<EncodePlan>& planned, Workspace& workspace) {
   EncodePlan& plan = planned.plan;
   if (plan.length == 0 || plan.length > cpu::kMaxTileKeys || plan.size > kMaxRowSlots) {
+    plan.kernel = EncodePlan::Kernel::kChainedTiles;
     plan.cut_into_chains(cpu::kMaxTileKeys, kTileAlignment, workspace);
   } else {
     const bool is_short = plan.length <= kMaxShortRow && plan.size <= cpu::kMaxShortRowSlots;

@@ -15,8 +15,10 @@ void tune_for_cuda(Planned<EncodePlan>& planned, Workspace& workspace) {
   planned.summary.vector_bytes = cuda::key_vector_bytes(plan);
   plan.heads_per_round = cuda::heads_per_round(plan);
   const int64_t rows = plan.length > 0 ? cuda::rows_that_fit(plan) : 0;
-  if (rows == 0)
+  if (rows == 0) {
+    plan.kernel = EncodePlan::Kernel::kChainedTiles;
     return plan.cut_into_chains(cuda::tile_capacity(plan), cuda::kKeyAlignment, workspace);
+  }
   plan.kernel = EncodePlan::Kernel::kPackedRows;
   plan.rows_per_tile = static_cast<int>(rows);
   plan.num_tiles = check_block_count(ceil_div(plan.rows, rows));

@@ -46,11 +46,9 @@ class Cursor {
 // Finds each fragment's state. It ends with a barrier.
 template <bool kOneFeature, class R>
 JB_DEVICE void reduce_fragments(const Column<R>& column, const Walker& walker, int states_offset,
-                                int fragments) {
+                                bool takes_shortcut) {
   using State = typename R::State;
-  // With few lanes, the shortcut pays only if hardly any batch closes a fragment.
-  const bool takes_shortcut = walker.lanes >= kLanesThatWalkTogether ||
-                              fragments * kWarpSize * kWalkBatch < walker.slots * walker.lanes;
+
   const Cursor<State, kOneFeature> first(states_offset, walker, SlotMap::rank_at(walker.first));
   Cursor<State, kOneFeature> cursor = first;
   States<R, 1> open = identities<R, 1>();
@@ -74,20 +72,31 @@ JB_DEVICE void reduce_fragments(const Column<R>& column, const Walker& walker, i
 
 // Overwrites each term of a stretch with its result, given the fragments' normalisers.
 template <bool kOneFeature, class R>
-JB_DEVICE void apply_normalisers(const Column<R>& column, const Walker& walker, int states_offset) {
+JB_DEVICE void apply_normalisers(const Column<R>& column, const Walker& walker, int states_offset,
+                                 bool takes_shortcut) {
   Cursor<typename R::State, kOneFeature> cursor(states_offset, walker,
                                                 SlotMap::rank_at(walker.first));
-  walk(column, walker.first, walker.end, [&](auto term, const Column<R>&, Step step) {
+  const auto apply = [&](auto term, const Column<R>&, Step step) {
     const typename R::Result result = R::apply(*cursor, term);
     if (step.closes) cursor.advance();
     return result;
+  };
+  walk(column, walker.first, walker.end, apply, [&](const Column<R>& here, Step batch) {
+    if (!takes_shortcut || batch.closes) return false;
+    const typename R::State normaliser = *cursor;
+    typename R::Result results[kWalkBatch];
+    JB_UNROLL
+    for (int k = 0; k < kWalkBatch; ++k) results[k] = R::apply(normaliser, here.term(k));
+    JB_UNROLL
+    for (int k = 0; k < kWalkBatch; ++k) *here.at(k) = results[k];
+    return true;
   });
 }
 
 // Returns whether the normaliser came in time.
 template <class State>
-JB_DEVICE bool wait_for(const Node<State>& node, State& normaliser, int kPauseNanoseconds) {
-  constexpr int kMaxPolls = 64;
+JB_DEVICE bool wait_for(const Node<State>& node, State& normaliser) {
+  constexpr int kMaxPolls = 64, kPauseNanoseconds = 200;
   JB_NO_UNROLL
   for (int poll = 0; poll < kMaxPolls; ++poll, __nanosleep(kPauseNanoseconds)) {
     if (node.read(normaliser, kIsFinal)) return true;
@@ -120,7 +129,12 @@ __global__ void __launch_bounds__(kThreads, 5)
 
   State* states = reinterpret_cast<State*>(dynamic_shared() + states_offset);
   const Column<R> column = walker.own(staged);
-  reduce_fragments<kOneFeature>(column, walker, states_offset, last_rank + 1);
+  // A batch of slots within one fragment has a shortcut. With few lanes, that pays only if hardly
+  // any batch closes a fragment.
+  const bool takes_shortcut =
+      walker.lanes >= kLanesThatWalkTogether ||
+      (last_rank + 1) * kWarpSize * kWalkBatch < walker.slots * walker.lanes;
+  reduce_fragments<kOneFeature>(column, walker, states_offset, takes_shortcut);
   relay.publish(states[last_rank * walker.lanes + walker.lane]);
 
   const bool speaks_for_lane = walker.group == 0 && walker.lane < strip.lanes;
@@ -144,8 +158,7 @@ __global__ void __launch_bounds__(kThreads, 5)
   const bool gives_up =
       further > 0 && speaks_for_lane &&
       ((relay.passes_through() ? relay.earlier() : 0) + further > plan.max_awaited_pieces ||
-       !wait_for(relay.node(1 - further), states[last_rank * walker.lanes + walker.lane],
-                 plan.pause));
+       !wait_for(relay.node(1 - further), states[last_rank * walker.lanes + walker.lane]));
   if (__syncthreads_or(gives_up)) {
     strip.slots = most(open.begin - portion.begin, 0);
     if (thread_index() == 0) {
@@ -156,7 +169,7 @@ __global__ void __launch_bounds__(kThreads, 5)
   }
 
   const Walker writer = Walker::over_stage<R, kOneFeature>(plan, strip.slots);
-  apply_normalisers<kOneFeature>(column, writer, states_offset);
+  apply_normalisers<kOneFeature>(column, writer, states_offset, takes_shortcut);
   holes.clear(column, writer);
   __syncthreads();
   store_strip(plan, strip, staged.offset);

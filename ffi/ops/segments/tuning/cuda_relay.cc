@@ -89,7 +89,7 @@ void tune_for_cuda(SoftmaxSegmentsPlan& plan, Workspace& workspace) {
            max_slots(plan), max_segments);
 
   plan.max_awaited_pieces = kMaxWaitingBlocks / plan.num_parts.divisor;
-  plan.pause = tunable("PA", 200);
+
   plan.open_fragments =
       reinterpret_cast<OpenFragment*>(take_workspace(plan, workspace, sizeof(OpenFragment)));
 }

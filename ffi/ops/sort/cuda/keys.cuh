@@ -1,4 +1,4 @@
-// Reads the keys of a radix sort, and counts the groups among sorted ones.
+// Reads the keys of a radix sort.
 
 #pragma once
 
@@ -22,16 +22,16 @@ struct OwnKeys {
   // A bit for each key that the tile lacks, and all the bits above.
   JB_DEVICE uint32_t missing() const { return ~0u << count; }
 
-  // Loads from an array that has an element for each key.
-  template <class T>
+  // Loads from an array that has an element for each key, `kPitch` apart.
+  template <int kPitch = 1, class T>
   JB_DEVICE void load(const T* array, T (&values)[kCount]) const {
-    const T* from = array + number;
+    const T* from = array + number * kPitch;
     if (count == kCount) {
       JB_UNROLL
-      for (int i = 0; i < kCount; ++i) values[i] = from[i * kStep];
+      for (int i = 0; i < kCount; ++i) values[i] = from[i * kStep * kPitch];
     } else {
       JB_UNROLL
-      for (int i = 0; i < kCount; ++i) values[i] = i < count ? from[i * kStep] : 0;
+      for (int i = 0; i < kCount; ++i) values[i] = i < count ? from[i * kStep * kPitch] : 0;
     }
   }
 
@@ -88,10 +88,9 @@ JB_DEVICE void to_ordinals(const KeyOrder& order, Word (&words)[kCount]) {
   }
 }
 
-// Each stretch of equal keys adds its length to their count: its end, less its start.
-JB_DEVICE void count_stretch(int32_t* count, int position, bool is_first, bool is_last) {
-  if (is_first || is_last)
-    atomicAdd(count, (is_last ? position + 1 : 0) - (is_first ? position : 0));
+template <class Word>
+JB_DEVICE uint32_t digit_of(Word ordinal, Digit digit) {
+  return static_cast<uint32_t>(ordinal >> digit.shift) & ((1u << digit.bits) - 1);
 }
 
 }  // namespace baracuda::cuda

@@ -20,31 +20,35 @@ JB_DEVICE void write_inverse(const TileSorter<Word>& tile, int32_t* inverse) {
     inverse[tile.start + i] = tile.scratch()[i];
 }
 
+JB_INLINE bool are_counted_locally(const SortKeys& keys, const Groups& groups) {
+  using Sorter = TileSorter<uint32_t>;
+  return int64_t{Sorter::rows_per_tile(keys.length)} * groups.num_groups <= Sorter::kSpareWords;
+}
+
 __global__ void __launch_bounds__(kThreads, 4)
     group_packed_rows(const __grid_constant__ SortKeys keys, const __grid_constant__ Groups groups,
                       Divider by_length) {
   const TileSorter<uint32_t> tile(keys, by_length);
-  const int lane = thread_index() % kWarpSize;
-#pragma unroll 4
-  for (int i = thread_index(); i - lane < tile.count; i += kThreads) {
-    // A key out of range differs from all groups.
-    const auto key_at = [&](int i) { return tile.is_left_out(i) ? ~0u : tile.ordinal(i); };
-    const uint32_t key = key_at(least(i, tile.count - 1));
-    uint32_t previous = __shfl_up_sync(kAllLanes, key, 1),
-             next = __shfl_down_sync(kAllLanes, key, 1);
-    if (i >= tile.count) continue;
-    uint32_t row = i;
-    const int column = by_length.take_digit(row);
-    const bool starts_row = column == 0, ends_row = column == keys.length - 1;
-    if (lane == 0 && !starts_row) previous = key_at(i - 1);
-    if (lane == kWarpSize - 1 && !ends_row) next = key_at(i + 1);
-    groups.order[tile.start + i] = tile.position(i) - (i - column);
-    if (key == ~0u) continue;
-    count_stretch(groups.counts + (tile.first_row + row) * groups.num_groups + key, column,
-                  starts_row || previous != key, ends_row || next != key);
-  }
-  if (!groups.inverse) return;
+  // Counts that fit are made in shared memory. The others start as zeros.
+  const int local_counts = are_counted_locally(keys, groups) ? tile.rows * groups.num_groups : 0;
+  int32_t* const counts = groups.counts + tile.first_row * groups.num_groups;
+  for (int i = thread_index(); i < local_counts; i += kThreads) tile.spare()[i] = 0;
   __syncthreads();
+#pragma unroll 4
+  for (int i = thread_index(); i < tile.count; i += kThreads) {
+    const int row = by_length.divide(i);
+    groups.order[tile.start + i] = tile.position(i) - row * keys.length;
+    if (tile.is_left_out(i)) continue;
+    if (local_counts > 0) {
+      atomicAdd(tile.spare() + row * groups.num_groups + tile.ordinal(i), 1);
+    } else {
+      atomicAdd(counts + int64_t{row} * groups.num_groups + tile.ordinal(i), 1);
+    }
+  }
+  __syncthreads();
+  for (int i = thread_index(); i < local_counts; i += kThreads) counts[i] = tile.spare()[i];
+
+  if (!groups.inverse) return;
 #pragma unroll 4
   for (int i = thread_index(); i < tile.count; i += kThreads) {
     tile.scratch()[tile.position(i)] = i - by_length.divide(i) * keys.length;
@@ -71,14 +75,15 @@ struct SortedTile {
 
   JB_DEVICE void copy_key(int i, int64_t slot) const {
     const int64_t first = (tile.start + tile.position(i)) * encoding.parts;
-    set_value(encoding, slot, [&]<class T>(T, int part) {
-      return reinterpret_cast<const T*>(encoding.keys)[first + part];
+    visit_width<8>(encoding.key_bytes(), [&]<class Part>(Part) {
+      const Part* key = reinterpret_cast<const Part*>(encoding.keys) + first;
+      Part* value = reinterpret_cast<Part*>(encoding.values) + slot * encoding.parts;
+      JB_NO_UNROLL
+      for (int part = 0; part < encoding.parts; ++part) value[part] = key[part];
     });
   }
 
-  JB_DEVICE void set_inverse(int row, int place, int slot) const {
-    tile.scratch()[row * encoding.length + place] = slot;
-  }
+  JB_DEVICE void set_inverse(int i, int slot) const { tile.scratch()[tile.position(i)] = slot; }
 
   __device__ __noinline__ static bool have_equal_parts(const Encoding& encoding, int64_t a,
                                                        int64_t b) {
@@ -100,8 +105,8 @@ __global__ void __launch_bounds__(kThreads, sizeof(Word) == 4 ? 4 : 3)
     sort_packed_by_digits(const __grid_constant__ SortKeys keys,
                           const __grid_constant__ Encoding encoding) {
   const TileSorter<Word> tile(keys, encoding.by_length);
-  encode_span(encoding, {tile.first_row, 0, tile.count}, SortedTile<Word>{encoding, tile},
-              [](auto) { return Progress{0, 0}; });
+  encode_span(encoding, {tile.first_row, tile.rows, 0, tile.count},
+              SortedTile<Word>{encoding, tile}, [](auto) { return Progress{0, 0}; });
   if (encoding.inverse) write_inverse(tile, encoding.inverse);
 }
 
@@ -110,7 +115,9 @@ __global__ void __launch_bounds__(kThreads, sizeof(Word) == 4 ? 4 : 3)
 void launch_packed_rows(const GroupPlan& plan, const Stream& stream) {
   using Sorter = TileSorter<uint32_t>;
   const SortKeys& keys = plan.keys;
-  stream.clear(plan.groups.counts, keys.rows * plan.groups.num_groups * sizeof(int32_t));
+  if (!are_counted_locally(keys, plan.groups)) {
+    stream.clear(plan.groups.counts, keys.rows * plan.groups.num_groups * sizeof(int32_t));
+  }
   stream.launch<group_packed_rows, kThreads>(
       ceil_div(keys.rows, Sorter::rows_per_tile(keys.length)), Sorter::kSharedBytes, keys,
       plan.groups, Divider(keys.length));

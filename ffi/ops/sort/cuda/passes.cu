@@ -10,115 +10,36 @@
 // that are left out take a digit above all others. A key of several parts is sorted by one after
 // the other, each fetched through the places.
 
-#include "base/tunable.h"
 #include "cuda/look_back.cuh"
 #include "cuda/staging.cuh"
 #include "ops/sort/cuda/digit_ranker.cuh"
-#include "ops/sort/cuda/keys.cuh"
 #include "ops/sort/cuda/launch.h"
+#include "ops/sort/cuda/tally_digits.cuh"
 
 namespace baracuda::cuda {
 namespace {
 
-constexpr int kThreads = Passes::kThreads, kKeys = Passes::kThreadKeys,
-              kTileKeys = Passes::kTileKeys;
+constexpr int kThreads = Passes::kThreads;
 constexpr int kMaxBins = (1 << Passes::kMaxDigitBits) + 2;
-using Ranker = DigitRanker<kThreads, kKeys>;
 
-template <class Word>
-JB_DEVICE uint32_t digit_of(Word ordinal, Digit digit) {
-  return static_cast<uint32_t>(ordinal >> digit.shift) & ((1u << digit.bits) - 1);
-}
-
-template <class Word>
-__global__ void __launch_bounds__(kThreads, sizeof(Word) == 4 ? 3 : 2)
-    tally_digits(const __grid_constant__ SortKeys keys, const __grid_constant__ Passes passes) {
-  uint32_t* tallies = reinterpret_cast<uint32_t*>(dynamic_shared());
-  const int bins = 2 * passes.bin_pairs, part_passes = passes.count / keys.parts;
-  JB_NO_UNROLL
-  for (int i = thread_index(); i < passes.count * bins; i += kThreads) tallies[i] = 0;
-  __syncthreads();
-
-  uint32_t row = blockIdx.x, needed = 0, total_left_out = 0;
-  const int own = passes.tallies_per_row.take_digit(row);
-  const int64_t row_start = int64_t{row} * keys.length;
-  // Backwards, so that the cache is left with the keys that the first pass needs first.
-  JB_NO_UNROLL
-  for (int tile = passes.tiles_per_row.divisor - 1 - own; tile >= 0;
-       tile -= passes.tallies_per_row.divisor) {
-    const OwnKeys<kKeys, kThreads> own_keys(row_start + tile * kTileKeys, thread_index(),
-                                            keys.length - tile * kTileKeys);
-    uint32_t skipped = 0;
-    JB_NO_UNROLL
-    for (int first = 0; first < passes.count; first += part_passes) {
-      Word words[kKeys], sample[1];
-      own_keys.load_part(keys, passes.digits[first].part, words);
-      OwnKeys<1, 1>(row_start, 0, 1).load_part(keys, passes.digits[first].part, sample);
-      if (first == 0) {
-        skipped = own_keys.left_out(keys, words);
-        total_left_out += __popc(skipped & ~own_keys.missing());
-      }
-      to_ordinals(keys.order, words);
-      to_ordinals(keys.order, sample);
-      Word differs = 0;
-      JB_UNROLL
-      for (int i = 0; i < kKeys; ++i) differs |= skipped >> i & 1 ? 0 : words[i] ^ sample[0];
-      JB_NO_UNROLL
-      for (int pass = first; pass < first + part_passes; ++pass) {
-        const Digit digit = passes.digits[pass];
-        uint32_t* tally = tallies + pass * bins;
-        if (!__any_sync(kAllLanes, digit_of(differs, digit))) {
-          const int same = __reduce_add_sync(kAllLanes, __popc(~skipped));
-          if (thread_index() % kWarpSize == 0) atomicAdd(tally + digit_of(sample[0], digit), same);
-          continue;
-        }
-        needed |= 1u << pass;
-        JB_UNROLL
-        for (int i = 0; i < kKeys; ++i) {
-          if (!(skipped >> i & 1)) atomicAdd(tally + digit_of(words[i], digit), 1);
-        }
-      }
-    }
-  }
-
-  __shared__ Passes::RowState found;
-  if (thread_index() == 0) found.needed = found.left_out = 0;
-  __syncthreads();
-  total_left_out = __reduce_add_sync(kAllLanes, total_left_out);
-  if (thread_index() % kWarpSize == 0) {
-    atomicOr(&found.needed, needed);
-    atomicAdd(&found.left_out, total_left_out);
-  }
-  uint32_t* totals = passes.totals + int64_t{row} * passes.count * bins;
-  JB_NO_UNROLL
-  for (int i = thread_index(); i < passes.count * bins; i += kThreads) {
-    if (tallies[i]) atomicAdd(totals + i, tallies[i]);
-  }
-  __syncthreads();
-  if (thread_index() > 0) return;
-  atomicOr(&passes.rows[row].needed, found.needed);
-  atomicAdd(&passes.rows[row].left_out, found.left_out);
-}
-
-// How many keys with each of a pair of digits the earlier tiles have. A status has the two counts
-// where the encoder's has its progress. This thread's lie `pitch` apart, up to its own.
-template <int kBatch>
+// Where a tile's keys with each of a pair of digits go in the row. A status has the two numbers
+// where the encoder's has its progress. This thread's lie `pitch` apart, up to its own, and the
+// first tile's is always complete.
 JB_DEVICE uint2 look_back_at_pair(uint64_t* status, int pitch, int predecessors) {
-  const uint64_t row_start = TileStatus::of(TileStatus::kOfRowSoFar, {0, 0}).word;
-  uint2 before = {0, 0};
+  constexpr int kBatch = 8;
+  uint2 starts = {0, 0};
   while (true) {
     TileStatus seen[kBatch];
     JB_UNROLL
     for (int k = 0; k < kBatch; ++k) {
-      seen[k].word =
-          k < predecessors ? AtomicWord(status[-(k + 1) * pitch]).load(kRelaxed) : row_start;
+      seen[k].word = k < predecessors ? AtomicWord(status[-(k + 1) * pitch]).load(kRelaxed) : 0;
     }
     JB_UNROLL
     for (int k = 0; k < kBatch; ++k) {
       if (!seen[k].word) break;
-      before.x += seen[k].progress().runs;
-      before.y += seen[k].progress().tail;
-      if (seen[k].scope() == TileStatus::kOfRowSoFar) return before;
+      starts.x += seen[k].progress().runs;
+      starts.y += seen[k].progress().tail;
+      if (seen[k].scope() == TileStatus::kOfRowSoFar) return starts;
       status -= pitch;
       --predecessors;
     }
@@ -145,182 +66,269 @@ struct Turn {
   }
 };
 
-template <class Word, bool kFloat, int kBatch = 4>
-__global__ void __launch_bounds__(kThreads, sizeof(Word) == 4 ? 3 : 2)
+// A block's tile in one pass. Each thread has `kKeys` of its keys, and may have a pair of its bins.
+template <class Word, bool kFloat, int kKeys>
+class Scatter {
+  using Ranker = DigitRanker<kThreads, kKeys>;
+  using Own = OwnKeys<kKeys, kWarpSize>;
+  static constexpr int kTileKeys = kThreads * kKeys;
+  static_assert(Ranker::counter_bytes(kMaxBins / 2) <= kTileKeys * sizeof(Word));
+
+ public:
+  static int shared_bytes(const Passes& passes) {
+    return kTileKeys * (sizeof(Word) + passes.gives_places * sizeof(int32_t));
+  }
+
+  JB_DEVICE Scatter(const SortKeys& keys, const Passes& passes, int pass, const Turn& turn,
+                    uint32_t row)
+      : keys_(keys),
+        passes_(passes),
+        turn_(turn),
+        digit_(passes.digits[pass]),
+        pass_(pass),
+        row_(row) {}
+
+  JB_DEVICE void prefetch(int tile) const {
+    const int64_t start = row_start() + tile * kTileKeys;
+    const int count = keys_in(tile), key_bytes = keys_.parts * keys_.width;
+    if (turn_.is_first) return prefetch_span(keys_.data + start * key_bytes, count * key_bytes);
+    if (reads_pairs()) return prefetch_span(words_in() + 2 * start, count * sizeof(uint2));
+    if (turn_.reads_words) prefetch_span(words_in() + start, count * sizeof(Word));
+    if (passes_.gives_places) prefetch_span(places_in() + start, count * sizeof(int32_t));
+  }
+
+  // Sorts the tile into shared memory, and ends with a barrier.
+  JB_DEVICE void sort(int tile, int kept, const Groups& groups) const {
+    const int column = tile * kTileKeys;
+    const Own own_keys(row_start() + column, Ranker::position(0), keys_in(tile));
+    Word words[kKeys];
+    load_words(own_keys, words);
+    Ranker ranker(tile_words(), passes_.bin_pairs);
+    JB_UNROLL
+    for (int i = 0; i < kKeys; ++i) ranker.set_digit(i, bin_of(words[i]));
+    // The slots past the row's end count as left out too. After the first pass, all those come
+    // last.
+    const bool has_left_out = turn_.is_first ? keys_in(tile) < kTileKeys || kept < keys_.length
+                                             : kept - column < kTileKeys;
+    if (has_left_out) {
+      const uint32_t left_out = turn_.is_first
+                                    ? own_keys.left_out(keys_, words)
+                                    : Own(0, Ranker::position(0), most(kept - column, 0)).missing();
+      JB_UNROLL
+      for (int i = 0; i < kKeys; ++i) {
+        if (left_out >> i & 1) ranker.set_digit(i, last_bin());
+      }
+    }
+    ranker.count(digit_.bits + has_left_out);
+
+    const uint32_t counts = ranker.pair_counts();
+    const Progress own = {static_cast<int>(counts & 0xffff), static_cast<int>(counts >> 16)};
+    if (tile > 0) announce(tile, TileStatus::kOfTile, own);
+    const uint32_t lower = scan<kThreads>(own.runs + own.tail, Add{}).before;
+    ranker.place_pair(counts, lower);
+    ranker.finish();
+    __syncthreads();
+    JB_UNROLL
+    for (int i = 0; i < kKeys; ++i) tile_words()[ranker.slot(i)] = words[i];
+    if (passes_.gives_places) start_places(own_keys, ranker, column);
+
+    uint2 starts = {};
+    if (tile == 0) starts = start_row(groups);
+    if (const int pair = thread_index(); pair < passes_.bin_pairs) {
+      if (tile > 0) starts = look_back_at_pair(status(tile), passes_.bin_pairs, tile);
+      announce(tile, TileStatus::kOfRowSoFar, {int(starts.x + own.runs), int(starts.y + own.tail)});
+      shared().offsets[2 * pair] = starts.x - lower;
+      shared().offsets[2 * pair + 1] = starts.y - (lower + own.runs);
+      if (pair == last_bin() / 2) shared().kept = lower + last_bin() % 2 * own.runs;
+    }
+    finish_spans();
+  }
+
+  JB_DEVICE void write(int tile, const Groups& groups) const {
+    const int count = keys_in(tile), kept = shared().kept;
+    const auto for_each_slot = [&](auto write) {
+#pragma unroll 4
+      for (int slot = thread_index(); slot < kept; slot += kThreads) {
+        const Word word = tile_words()[slot];
+        write(slot, word, shared().offsets[bin_of(word)] + slot);
+      }
+      JB_NO_UNROLL
+      for (int slot = kept + thread_index(); slot < count; slot += kThreads) {
+        write(slot, tile_words()[slot], shared().offsets[last_bin()] + slot);
+      }
+    };
+    if (turn_.writes_words && has_pairs(turn_.buffer)) {
+      uint2* pairs = reinterpret_cast<uint2*>(passes_.words[1]) + row_start();
+      return for_each_slot([&](int slot, Word word, uint32_t to) {
+        pairs[to] = {uint32_t(word), uint32_t(tile_places()[slot])};
+      });
+    }
+    if (turn_.writes_words) {
+      const auto write_as = [&]<class Key>(Key) {
+        Key* words = reinterpret_cast<Key*>(passes_.words[turn_.buffer]) + row_start();
+        for_each_slot([&](int, Word word, uint32_t to) { words[to] = static_cast<Key>(word); });
+      };
+      if (sizeof(Word) == 8 || !turn_.is_last || keys_.width == 4)
+        write_as(Word{});
+      else
+        keys_.width == 1 ? write_as(uint8_t{}) : write_as(uint16_t{});
+    }
+    if (!passes_.gives_places) return;
+    int32_t* places = passes_.places[turn_.buffer] + row_start();
+    for_each_slot([&](int slot, Word, uint32_t to) { places[to] = tile_places()[slot]; });
+    if (sizeof(Word) == 8 || kFloat || !keys_.are_groups || !turn_.is_last) return;
+    if (groups.inverse) {
+      int32_t* inverse = groups.inverse + row_start();
+      for_each_slot([&](int slot, Word, uint32_t to) { inverse[tile_places()[slot]] = to; });
+    }
+    if (passes_.count > 1) count_groups(groups.counts + int64_t{row_} * groups.num_groups, kept);
+  }
+
+ private:
+  struct Shared {
+    // Adding its bin's to a slot of the tile gives its place in the sorted row.
+    uint32_t offsets[kMaxBins];
+    int kept;
+  };
+
+  JB_DEVICE static Shared& shared() {
+    __shared__ Shared shared;
+    return shared;
+  }
+  JB_DEVICE static Word* tile_words() { return reinterpret_cast<Word*>(dynamic_shared()); }
+  JB_DEVICE static int32_t* tile_places() {
+    return reinterpret_cast<int32_t*>(tile_words() + kTileKeys);
+  }
+
+  JB_DEVICE int64_t row_start() const { return int64_t{row_} * keys_.length; }
+  JB_DEVICE int keys_in(int tile) const {
+    return least(keys_.length - tile * kTileKeys, kTileKeys);
+  }
+  JB_DEVICE uint32_t bin_of(Word word) const {
+    return digit_of(keys_.order.ordinal<kFloat>(word), digit_);
+  }
+  JB_DEVICE uint32_t last_bin() const { return 1u << digit_.bits; }
+
+  // One array of pairs has half as many stretches to write, each of which shares sectors with
+  // others.
+  JB_DEVICE bool has_pairs(int buffer) const {
+    return sizeof(Word) == 4 && passes_.gives_places && buffer == 1;
+  }
+  JB_DEVICE bool reads_pairs() const { return turn_.reads_words && has_pairs(!turn_.buffer); }
+  JB_DEVICE const Word* words_in() const {
+    return reinterpret_cast<const Word*>(passes_.words[!turn_.buffer]);
+  }
+  JB_DEVICE const int32_t* places_in() const { return passes_.places[!turn_.buffer]; }
+
+  JB_DEVICE void load_words(const Own& own_keys, Word (&words)[kKeys]) const {
+    if (turn_.is_first) return own_keys.load_part(keys_, digit_.part, words);
+    if (reads_pairs()) return own_keys.template load<2>(words_in(), words);
+    if (turn_.reads_words) return own_keys.load(words_in(), words);
+    int32_t places[kKeys];
+    own_keys.load(places_in(), places);
+    own_keys.fetch_part(keys_, row_start(), digit_.part, words, [&](int i) { return places[i]; });
+  }
+
+  // Starts bringing each key's place to its slot.
+  JB_DEVICE void start_places(const Own& own_keys, const Ranker& ranker, uint32_t column) const {
+    if (turn_.is_first) {
+      JB_UNROLL
+      for (int i = 0; i < kKeys; ++i) tile_places()[ranker.slot(i)] = column + Ranker::position(i);
+      return;
+    }
+    const int step = (1 + reads_pairs()) * kWarpSize;
+    const int32_t* from =
+        reads_pairs() ? reinterpret_cast<const int32_t*>(words_in()) + 2 * own_keys.number + 1
+                      : places_in() + own_keys.number;
+    JB_UNROLL
+    for (int i = 0; i < kKeys; ++i) {
+      if (i >= own_keys.count) break;
+      __pipeline_memcpy_async(tile_places() + ranker.slot(i), from + i * step, sizeof(int32_t));
+    }
+  }
+
+  // The first pair of the pass in the totals.
+  JB_DEVICE int64_t table() const {
+    return (int64_t{row_} * passes_.count + pass_) * passes_.bin_pairs;
+  }
+
+  JB_DEVICE uint64_t* status(int tile) const {
+    return passes_.statuses + table() * (passes_.tiles_per_row.divisor - 1) +
+           int64_t{tile} * passes_.bin_pairs + thread_index();
+  }
+
+  JB_DEVICE void announce(int tile, TileStatus::Scope scope, Progress pair) const {
+    if (thread_index() < passes_.bin_pairs && tile + 1 < passes_.tiles_per_row.divisor)
+      publish(status(tile), scope, pair);
+  }
+
+  // Where the thread's pair of bins start in the row. A single pass's totals are the groups'
+  // counts.
+  JB_DEVICE uint2 start_row(const Groups& groups) const {
+    const uint32_t pair = thread_index();
+    const uint2 totals = pair < passes_.bin_pairs
+                             ? reinterpret_cast<const uint2*>(passes_.totals)[table() + pair]
+                             : uint2{0, 0};
+    if (keys_.are_groups && passes_.count == 1) {
+      int32_t* counts = groups.counts + int64_t{row_} * groups.num_groups + 2 * pair;
+      if (2 * pair < keys_.limit) counts[0] = totals.x;
+      if (2 * pair + 1 < keys_.limit) counts[1] = totals.y;
+    }
+    const uint32_t lower = scan<kThreads>(totals.x + totals.y, Add{}).before;
+    return {lower, lower + totals.x};
+  }
+
+  // The earlier passes have sorted the lower digits, so equal keys are now neighbours in the tile.
+  // Each stretch of them adds its end to their count, and takes its start away.
+  JB_DEVICE static void count_groups(int32_t* counts, int kept) {
+#pragma unroll 4
+    for (int end = thread_index() + 1; end <= kept; end += kThreads) {
+      const Word key = tile_words()[end - 1], next = end < kept ? tile_words()[end] : ~Word{0};
+      if (key == next) continue;
+      atomicAdd(counts + key, end);
+      if (end < kept) atomicSub(counts + next, end);
+    }
+  }
+
+  const SortKeys& keys_;
+  const Passes& passes_;
+  const Turn& turn_;
+  const Digit digit_;
+  const int pass_;
+  const uint32_t row_;
+};
+
+template <class Word, bool kFloat, int kKeys>
+__global__ void __launch_bounds__(kThreads, sizeof(Word) * kKeys <= 64 ? 3 : 2)
     scatter_by_digit(const __grid_constant__ SortKeys keys, const __grid_constant__ Passes passes,
                      const __grid_constant__ Groups groups, int pass) {
-  // Adding one of these to a slot of the tile gives its place in the sorted row.
-  __shared__ uint32_t offsets[kMaxBins];
-  __shared__ uint32_t ticket, kept_in_tile;
-  Word* const tile_words = reinterpret_cast<Word*>(dynamic_shared());
-  int32_t* const tile_places = reinterpret_cast<int32_t*>(tile_words + kTileKeys);
-
+  __shared__ uint32_t ticket;
   uint32_t row = blockIdx.x;
   const int likely_tile = passes.tiles_per_row.take_digit(row);
   Passes::RowState& state = passes.rows[row];
   const Turn turn(passes, state.needed, pass);
   if (!turn.runs) return;
   const int kept = keys.length - state.left_out;
-  const int64_t row_start = int64_t{row} * keys.length;
-  const Word* const words_in = reinterpret_cast<const Word*>(passes.words[!turn.buffer]);
-  const int32_t* const places_in = passes.places[!turn.buffer];
+  const Scatter<Word, kFloat, kKeys> scatter(keys, passes, pass, turn, row);
   if (thread_index() == 0) ticket = atomicAdd(state.tickets + pass, 1);
   // Some block that starts about now gets the ticket of this block's number.
-  if (thread_index() == kWarpSize) {
-    const int64_t start = row_start + likely_tile * kTileKeys;
-    const int count = least(keys.length - likely_tile * kTileKeys, kTileKeys),
-              key_bytes = keys.parts * keys.width;
-    if (turn.is_first) prefetch_span(keys.data + start * key_bytes, count * key_bytes);
-    if (turn.reads_words) prefetch_span(words_in + start, count * sizeof(Word));
-    if (!turn.is_first && passes.gives_places)
-      prefetch_span(places_in + start, count * sizeof(int32_t));
-  }
-  Ranker ranker(tile_words, passes.bin_pairs);
+  if (thread_index() == kWarpSize) scatter.prefetch(likely_tile);
   __syncthreads();
-
-  const int tile = ticket, column = tile * kTileKeys,
-            count = least(keys.length - column, kTileKeys);
-  const int64_t start = row_start + column;
-  const Digit digit = passes.digits[pass];
-  using Own = OwnKeys<kKeys, kWarpSize>;
-  const Own own_keys(start, Ranker::position(0), count);
-  Word words[kKeys];
-  if (turn.reads_words) {
-    own_keys.load(words_in, words);
-  } else if (turn.is_first) {
-    own_keys.load_part(keys, digit.part, words);
-  } else {
-    int32_t places[kKeys];
-    own_keys.load(places_in, places);
-    own_keys.fetch_part(keys, row_start, digit.part, words, [&](int i) { return places[i]; });
-  }
-
-  const uint32_t last_bin = 1u << digit.bits;
-  const auto bin_of = [&](Word word) { return digit_of(keys.order.ordinal<kFloat>(word), digit); };
-  JB_UNROLL
-  for (int i = 0; i < kKeys; ++i) ranker.set_digit(i, bin_of(words[i]));
-  // The slots past the row's end count as left out too. After the first pass, all those come last.
-  const bool has_left_out =
-      turn.is_first ? count < kTileKeys || kept < keys.length : kept - column < kTileKeys;
-  if (has_left_out) {
-    const uint32_t left_out =
-        turn.is_first ? own_keys.left_out(keys, words)
-                      : Own(start, Ranker::position(0), most(kept - column, 0)).missing();
-    JB_UNROLL
-    for (int i = 0; i < kKeys; ++i) {
-      if (left_out >> i & 1) ranker.set_digit(i, last_bin);
-    }
-  }
-  ranker.count(digit.bits + has_left_out);
-
-  // A thread takes a pair of bins: it scans their counts in the tile and their totals in the row.
-  const int pair = thread_index(), tiles = passes.tiles_per_row.divisor;
-  const bool has_pair = pair < passes.bin_pairs, is_awaited = has_pair && tile < tiles - 1;
-  const int64_t table = (int64_t{row} * passes.count + pass) * passes.bin_pairs;
-  uint64_t* const status =
-      passes.statuses + table * (tiles - 1) + int64_t{tile} * passes.bin_pairs + pair;
-  const uint2 totals =
-      has_pair ? reinterpret_cast<const uint2*>(passes.totals)[table + pair] : uint2{0, 0};
-  const uint32_t counts = ranker.pair_counts();
-  const Progress own = {static_cast<int>(counts & 0xffff), static_cast<int>(counts >> 16)};
-  if (is_awaited) publish(status, TileStatus::kOfTile, own);
-  using Scan = cub::BlockScan<uint64_t, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
-  __shared__ typename Scan::TempStorage scanning;
-  uint64_t lower;
-  Scan(scanning).ExclusiveSum(uint64_t{totals.x + totals.y} << 32 | Ranker::sum_of_halves(counts),
-                              lower);
-  const uint32_t lower_in_tile = static_cast<uint32_t>(lower), lower_in_row = lower >> 32;
-  ranker.place_pair(counts, lower_in_tile);
-  ranker.finish();
-  __syncthreads();
-
-  JB_UNROLL
-  for (int i = 0; i < kKeys; ++i) tile_words[ranker.slot(i)] = words[i];
-  if (passes.gives_places && turn.is_first) {
-    JB_UNROLL
-    for (int i = 0; i < kKeys; ++i)
-      tile_places[ranker.slot(i)] = uint32_t(column) + Ranker::position(i);
-  } else if (passes.gives_places) {
-    JB_UNROLL
-    for (int i = 0; i < kKeys; ++i) {
-      if (i >= own_keys.count) break;
-      __pipeline_memcpy_async(tile_places + ranker.slot(i),
-                              places_in + own_keys.number + i * kWarpSize, sizeof(int32_t));
-    }
-  }
-  if (has_pair) {
-    const uint2 before = kBatch == 1 ? uint2{uint32_t(totals.x * (0.9f * tile / tiles)),
-                                             uint32_t(totals.y * (0.9f * tile / tiles))}
-                                     : look_back_at_pair<kBatch>(status, passes.bin_pairs, tile);
-    if (is_awaited) {
-      publish(status, TileStatus::kOfRowSoFar,
-              {int(before.x) + own.runs, int(before.y) + own.tail});
-    }
-    offsets[2 * pair] = lower_in_row + before.x - lower_in_tile;
-    offsets[2 * pair + 1] = lower_in_row + totals.x + before.y - (lower_in_tile + own.runs);
-    if (pair == last_bin / 2) kept_in_tile = lower_in_tile + last_bin % 2 * own.runs;
-    if (tile == 0 && passes.count == 1 && keys.are_groups) {
-      int32_t* group_counts = groups.counts + int64_t{row} * groups.num_groups + 2 * pair;
-      if (2 * pair < keys.limit) group_counts[0] = totals.x;
-      if (2 * pair + 1 < keys.limit) group_counts[1] = totals.y;
-    }
-  }
-  finish_spans();
-
-  const int regular_slots = kept_in_tile;
-  const auto for_each_slot = [&](auto write) {
-#pragma unroll 4
-    for (int slot = thread_index(); slot < count; slot += kThreads) {
-      const Word word = tile_words[slot];
-      write(slot, word, offsets[slot < regular_slots ? bin_of(word) : last_bin] + slot);
-    }
-  };
-  Word* const words_out = reinterpret_cast<Word*>(passes.words[turn.buffer]) + row_start;
-  int32_t* const places_out = passes.places[turn.buffer] + row_start;
-  if (!passes.gives_places) {
-    for_each_slot([&](int, Word word, uint32_t to) { words_out[to] = word; });
-  } else if (turn.writes_words) {
-    for_each_slot([&](int slot, Word word, uint32_t to) {
-      words_out[to] = word, places_out[to] = tile_places[slot];
-    });
-  } else {
-    for_each_slot([&](int slot, Word, uint32_t to) { places_out[to] = tile_places[slot]; });
-  }
-  if (turn.is_last && groups.inverse) {
-    for_each_slot(
-        [&](int slot, Word, uint32_t to) { groups.inverse[row_start + tile_places[slot]] = to; });
-  }
-
-  // The earlier passes have sorted the lower digits, so equal keys are now neighbours in the tile.
-  if (!keys.are_groups || !turn.is_last || passes.count == 1) return;
-#pragma unroll 4
-  for (int slot = thread_index(); slot < regular_slots; slot += kThreads) {
-    const Word key = tile_words[slot];
-    count_stretch(groups.counts + int64_t{row} * groups.num_groups + key, slot,
-                  slot == 0 || tile_words[slot - 1] != key,
-                  slot == regular_slots - 1 || tile_words[slot + 1] != key);
-  }
+  scatter.sort(ticket, kept, groups);
+  scatter.write(ticket, groups);
 }
 
-template <class Word>
+template <class Word, int kKeys>
 void launch(const SortKeys& keys, const Passes& passes, const Groups& groups,
             const Stream& stream) {
   stream.launch<tally_digits<Word>, kThreads>(keys.rows * passes.tallies_per_row.divisor,
                                               passes.count * passes.bin_pairs * sizeof(uint2), keys,
                                               passes);
-  const int shared_bytes = kTileKeys * (sizeof(Word) + passes.gives_places * sizeof(int32_t));
-  static_assert(Ranker::counter_bytes(kMaxBins / 2) <= kTileKeys * sizeof(Word));
   visit_flag(keys.order.equality.is_float, [&]<bool kFloat>(std::bool_constant<kFloat>) {
     for (int pass = 0; pass < passes.count; ++pass) {
-      if (tunable("LB", 0) == 1)
-        stream.launch<scatter_by_digit<uint32_t, false, 1>, kThreads>(
-            keys.rows * passes.tiles_per_row.divisor, shared_bytes, keys, passes, groups, pass);
-      else if (tunable("LB", 0) == 12)
-        stream.launch<scatter_by_digit<uint32_t, false, 12>, kThreads>(
-            keys.rows * passes.tiles_per_row.divisor, shared_bytes, keys, passes, groups, pass);
-      else
-        stream.launch<scatter_by_digit<Word, kFloat>, kThreads>(
-            keys.rows * passes.tiles_per_row.divisor, shared_bytes, keys, passes, groups, pass);
+      stream.launch<scatter_by_digit<Word, kFloat, kKeys>, kThreads>(
+          keys.rows * passes.tiles_per_row.divisor,
+          Scatter<Word, kFloat, kKeys>::shared_bytes(passes), keys, passes, groups, pass);
     }
   });
 }
@@ -334,8 +342,11 @@ void launch_passes(const SortKeys& keys, const Passes& passes, const Groups& gro
   if (keys.are_groups && (passes.count > 1 || keys.limit < uint32_t(groups.num_groups))) {
     stream.clear(groups.counts, keys.rows * groups.num_groups * sizeof(int32_t));
   }
-  keys.word_bytes() == 4 ? launch<uint32_t>(keys, passes, groups, stream)
-                         : launch<uint64_t>(keys, passes, groups, stream);
+  if (keys.word_bytes() == 8)
+    return launch<uint64_t, Passes::kFewKeys>(keys, passes, groups, stream);
+  passes.thread_keys == Passes::kFewKeys
+      ? launch<uint32_t, Passes::kFewKeys>(keys, passes, groups, stream)
+      : launch<uint32_t, Passes::kManyKeys>(keys, passes, groups, stream);
 }
 
 }  // namespace baracuda::cuda

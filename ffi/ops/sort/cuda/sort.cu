@@ -4,6 +4,7 @@
 // the tile as it would for unique_consecutive. So global memory sees one read of the keys and one
 // write of the results, where a sort of its own would pass over the keys several times.
 
+#include "cuda/chained_tiles.cuh"
 #include "cuda/encode_elements.h"
 #include "cuda/packed_rows.cuh"
 #include "ops/sort/cuda/launch.h"
@@ -29,17 +30,44 @@ void launch_network(const SortPlan& plan, const Stream& stream) {
   });
 }
 
+// The keys that a mask left out come last, and are in no run.
+struct AsSorted {
+  const Passes::RowState* rows;
+  const int32_t* places;
+  int length;
+
+  JB_DEVICE int keys_in(const Link& link) const {
+    if (places && thread_index() == 0)
+      prefetch_span(places + link.start, link.elements * sizeof(int32_t));
+    return least(most<int>(length - rows[link.row].left_out - link.column, 0), link.elements);
+  }
+  JB_DEVICE int place(const Link& link, int i) const { return __ldg(places + link.start + i); }
+};
+
+template <class Key>
+__global__ void __launch_bounds__(kKeyTileThreads, 6)
+    encode_sorted_tiles(const __grid_constant__ TiledEncoding sorted, AsSorted arrangement) {
+  encode_chained_tile<Key, false>(sorted, arrangement);
+}
+
 void sort_and_encode(const SortPlan& plan, const Stream& stream) {
-  const SortKeys keys = plan.sort_keys();
   const Passes& passes = plan.passes;
-  launch_passes(keys, passes, {}, stream);
-  const KeySequence sorted = {.words = passes.gives_words ? passes.words[0] : keys.data,
-                              .word_bytes = passes.gives_words ? keys.word_bytes() : keys.width,
-                              .places = passes.places[0],
-                              .is_gathered = !passes.gives_words,
-                              .left_out = passes.rows ? &passes.rows->left_out : nullptr,
-                              .left_out_pitch = sizeof(Passes::RowState) / sizeof(uint32_t)};
-  launch_encode_elements(plan, sorted, plan.statuses, stream);
+  launch_passes(plan.sort_keys(), passes, {}, stream);
+  if (!passes.gives_words) {
+    const KeyPlaces places = {passes.places[0], passes.rows ? &passes.rows->left_out : nullptr,
+                              sizeof(Passes::RowState) / sizeof(uint32_t)};
+    return launch_encode_elements(plan, places, plan.workspace, stream);
+  }
+  TiledEncoding sorted = plan;
+  sorted.keys = passes.words[0];
+  sorted.where = nullptr;
+  if (plan.workspace) stream.clear(plan.workspace, plan.workspace_bytes());
+  visit_width<8>(plan.key_bytes(), [&]<class Key>(Key) {
+    stream.launch<encode_sorted_tiles<Key>, kKeyTileThreads>(
+        int64_t{plan.num_tiles} + plan.num_padders,
+        RunHeads<Key, false>::shared_bytes(plan.heads_per_round), sorted,
+        AsSorted{passes.rows, passes.places[0], plan.length});
+  });
 }
 
 }  // namespace

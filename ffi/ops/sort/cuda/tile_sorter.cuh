@@ -21,8 +21,11 @@ class TileSorter {
   using Ranker = DigitRanker<kThreads, kKeys>;
 
  public:
-  static constexpr int kSharedBytes = kMaxShortSort * (sizeof(Word) + sizeof(uint16_t)) +
-                                      Ranker::counter_bytes(1 << (kMaxDigitBits - 1));
+  // What the ranker counts in, and then `spare` gives.
+  static constexpr int kSpareWords = kMaxShortSort;
+  static_assert(Ranker::counter_bytes(1 << (kMaxDigitBits - 1)) <= kSpareWords * sizeof(int32_t));
+  static constexpr int kSharedBytes =
+      kMaxShortSort * (sizeof(Word) + sizeof(uint16_t)) + kSpareWords * sizeof(int32_t);
 
   JB_INLINE static int rows_per_tile(int length) { return kMaxShortSort / most(length, 1); }
 
@@ -65,6 +68,8 @@ class TileSorter {
 
   // A word for each position, once no thread needs the ordinals.
   JB_DEVICE static int32_t* scratch() { return reinterpret_cast<int32_t*>(staged()); }
+
+  JB_DEVICE static int32_t* spare() { return reinterpret_cast<int32_t*>(list() + kMaxShortSort); }
 
   const int64_t first_row;
   const int rows;
@@ -116,19 +121,35 @@ class TileSorter {
     const uint32_t mask = (1u << bits) - 1;
     JB_NO_UNROLL
     for (int shift = 0; shift < all_bits; shift += bits) {
-      Ranker ranker(list() + kMaxShortSort, 1 << (bits - 1));
+      Ranker ranker(spare(), 1 << (bits - 1));
       const int up = key_bits - shift;
       const bool has_tag = up < bits && tag_bits > 0;
       // Two entries share a register.
       uint32_t entries[kKeys / 2] = {};
-      JB_UNROLL
-      for (int i = 0; i < kKeys; ++i) {
-        const uint32_t entry = list()[Ranker::position(i)];
-        uint32_t digit = up > 0 ? static_cast<uint32_t>(staged()[entry % kLeftOut] >> shift) : 0;
-        if (has_tag) digit |= tag_of(entry) << most(up, 0) >> most(-up, 0);
-        // What lies past the tile's end stays last.
-        ranker.set_digit(i, (Ranker::position(i) < count ? digit : mask) & mask);
-        entries[i / 2] = opaque(entries[i / 2] + (entry << i % 2 * 16));
+      const auto set_digits = [&](auto digit_of) {
+        JB_UNROLL
+        for (int i = 0; i < kKeys; ++i) {
+          const uint32_t entry = list()[Ranker::position(i)];
+          ranker.set_digit(i, digit_of(entry) & mask);
+          entries[i / 2] = opaque(entries[i / 2] + (entry << i % 2 * 16));
+        }
+      };
+      const auto key_digit = [&](uint32_t entry) {
+        return static_cast<uint32_t>(staged()[entry % kLeftOut] >> shift);
+      };
+      if (!has_tag) {
+        set_digits(key_digit);
+      } else if (up > 0) {
+        set_digits([&](uint32_t entry) { return key_digit(entry) | tag_of(entry) << up; });
+      } else {
+        set_digits([&](uint32_t entry) { return tag_of(entry) >> -up; });
+      }
+      // What lies past the tile's end stays last.
+      if (Ranker::position(kKeys - 1) >= count) {
+        JB_UNROLL
+        for (int i = 0; i < kKeys; ++i) {
+          if (Ranker::position(i) >= count) ranker.set_digit(i, mask);
+        }
       }
       ranker.count(bits);
       const uint32_t counts = ranker.pair_counts();

@@ -27,7 +27,10 @@ void cut_digits(Passes& passes, int parts, int bits, int max_bits) {
 
 // Takes the tables, and the buffers that the caller has not provided.
 void lay_out(Passes& passes, const SortKeys& keys, bool has_places, Workspace& workspace) {
-  const int64_t tiles = ceil_div<int64_t>(keys.length, Passes::kTileKeys);
+  passes.thread_keys = keys.word_bytes() == 4 && keys.rows * keys.length >= tunable("LK", 1 << 22)
+                           ? Passes::kManyKeys
+                           : Passes::kFewKeys;
+  const int64_t tiles = ceil_div<int64_t>(keys.length, Passes::kThreads * passes.thread_keys);
   check_block_count(keys.rows * tiles);
   passes.tiles_per_row = Divider(tiles);
   passes.tallies_per_row = Divider(least(ceil_div<int64_t>(kTallyBlocks, keys.rows), tiles));
@@ -35,20 +38,25 @@ void lay_out(Passes& passes, const SortKeys& keys, bool has_places, Workspace& w
   const int64_t table_bytes =
       keys.rows * passes.count * passes.bin_pairs * int64_t{sizeof(uint64_t)};
   const int64_t row_bytes = keys.rows * int64_t{sizeof(Passes::RowState)};
+  const int64_t count = keys.rows * keys.length;
+  // Each array starts on a vector.
+  const auto take_arrays = [&](int64_t element_bytes) {
+    return workspace.take<std::byte>(round_up(count * element_bytes, kVectorBytes));
+  };
+  if (passes.count > 2 || passes.gives_words) passes.words[0] = take_arrays(keys.word_bytes());
+  if (passes.gives_places && !has_places)
+    passes.places[0] = reinterpret_cast<int32_t*>(take_arrays(sizeof(int32_t)));
+  if (passes.count > 1) {
+    passes.words[1] = take_arrays(keys.word_bytes() + passes.gives_places * sizeof(int32_t));
+    if (passes.words[1])
+      passes.places[1] = reinterpret_cast<int32_t*>(passes.words[1] + count * keys.word_bytes());
+  }
+
   static_assert(sizeof(Passes::RowState) % sizeof(uint64_t) == 0);
   passes.rows = workspace.take<Passes::RowState>(row_bytes);
   passes.totals = workspace.take<uint32_t>(table_bytes);
   passes.statuses = workspace.take<uint64_t>(table_bytes * (tiles - 1));
   passes.cleared_bytes = row_bytes + table_bytes * tiles;
-
-  const int64_t count = keys.rows * keys.length;
-  for (int buffer = 0; buffer < least(passes.count, 2); ++buffer) {
-    const bool has_words = buffer == 1 || passes.count > 2 || passes.gives_words;
-    if (has_words) passes.words[buffer] = workspace.take<std::byte>(count * keys.word_bytes());
-    if (passes.gives_places && (buffer == 1 || !has_places)) {
-      passes.places[buffer] = workspace.take<int32_t>(count * sizeof(int32_t));
-    }
-  }
 }
 
 void tune_network(Planned<SortPlan>& planned) {
@@ -77,7 +85,12 @@ void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace) {
   plan.passes.gives_places = plan.needs_places || plan.parts > 1;
   cut_digits(plan.passes, plan.parts, 8 * plan.key_bytes(), 8);
   lay_out(plan.passes, plan.sort_keys(), /*has_places=*/false, workspace);
-  plan.statuses = workspace.take<uint64_t>(cuda::element_status_bytes(plan));
+  if (plan.parts > 1) {
+    plan.workspace = workspace.take<uint64_t>(cuda::element_status_bytes(plan));
+    return;
+  }
+  plan.heads_per_round = cuda::heads_per_round(plan);
+  plan.cut_into_chains(cuda::tile_capacity(plan), cuda::kKeyAlignment, workspace);
 }
 
 void tune_for_cuda(GroupPlan& plan, Workspace& workspace) {
