@@ -20,6 +20,15 @@ os.environ["XLA_FLAGS"] = f"--xla_gpu_autotune_level=0 {os.getenv('XLA_FLAGS', '
 jax.config.update("jax_num_cpu_devices", 4)
 pytest.register_assert_rewrite("programs")
 
+# Most of the suite's time goes to compiling tiny programs for the CPU. Each flag has its default
+# and a quicker value, and together those take a quarter of the time.
+COMPILER_FLAGS = {
+    "xla_backend_optimization_level": (3, 0),
+    "xla_cpu_parallel_codegen_split_count": (32, 1),
+}
+if jax.__version_info__ < (0, 11):
+    COMPILER_FLAGS["xla_cpu_use_fusion_emitters"] = ("true", "false")
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -33,6 +42,11 @@ def pytest_addoption(parser):
         help="run only the tests that cast all 2^32 float32 values",
     )
     parser.addoption(
+        "--quick-compile",
+        action="store_true",
+        help="have XLA compile quickly instead of well, except in the tests marked `codegen`",
+    )
+    parser.addoption(
         "--programs", type=int, default=64, help="how many random programs to try (default 64)"
     )
 
@@ -43,6 +57,19 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+
+
+def pytest_configure(config):
+    if config.getoption("--quick-compile"):  # XLA then reads its flags again for each program.
+        os.environ["XLA_FLAGS"] += " --xla_flags_reset=true"
+
+
+@pytest.fixture(autouse=True)
+def _compiler_flags(request, monkeypatch):
+    if request.config.getoption("--quick-compile"):
+        is_quick = not request.node.get_closest_marker("codegen")
+        flags = [f"--{name}={values[is_quick]}" for name, values in COMPILER_FLAGS.items()]
+        monkeypatch.setenv("XLA_FLAGS", " ".join([os.environ["XLA_FLAGS"], *flags]))
 
 
 def why_cuda_is_missing():

@@ -13,7 +13,7 @@ import jax_baracuda as jb
 from jax_baracuda._numerics.convert import convert
 from jax_baracuda._numerics.machine import Machine
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.codegen, pytest.mark.usefixtures("device")]
 
 
 @pytest.mark.parametrize("source", NUMBERS, ids=str)

@@ -31,6 +31,7 @@ def with_one_nan(patterns, dtype):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.codegen
 @pytest.mark.parametrize(("dtype", "saturate"), NARROWER, ids=str)
 @pytest.mark.parametrize("implementation", ["native", None], ids=["native", "fused"])
 def test_every_float32(platform, device, implementation, dtype, saturate):

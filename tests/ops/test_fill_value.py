@@ -8,7 +8,7 @@ from samples import assert_same
 
 import jax_baracuda as jb
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.codegen, pytest.mark.usefixtures("device")]
 
 
 def decoded(x, fill_value, **options):

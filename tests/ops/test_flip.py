@@ -9,7 +9,7 @@ from samples import WHOLE_BYTES, assert_same, random_bits
 
 import jax_baracuda as jb
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.codegen, pytest.mark.usefixtures("device")]
 
 
 def add(cases, x, axis, **options):

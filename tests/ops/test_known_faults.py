@@ -8,7 +8,7 @@ from programs import Cases, if_native, pull_back, run
 
 import jax_baracuda as jb
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.codegen, pytest.mark.usefixtures("device")]
 
 BF16, E4M3 = jnp.bfloat16, jnp.float8_e4m3fn
 nan, inf = np.nan, np.inf

@@ -7,7 +7,7 @@ from samples import SUMMANDS, WHOLE_BYTES, assert_same, random_bits, small_integ
 
 import jax_baracuda as jb
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.codegen, pytest.mark.usefixtures("device")]
 
 RANKS = [(((2, 3, 1) * 4)[:rank], ((2, 1, 2, 1) * 3)[:rank]) for rank in range(11)]
 UNEQUAL_RANKS = [((), (3,)), ((3,), (2, 2)), ((2, 3, 4), (2,)), ((5,), ()), ((3,), (1, 1, 1))]

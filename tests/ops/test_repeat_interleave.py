@@ -55,6 +55,7 @@ def cases(implementation):
     return Cases(implementation, "repeat_interleave")
 
 
+@pytest.mark.codegen
 def test_every_dtype_keeps_its_bits(implementation):
     """XLA's code for the CPU may change the payload of a bfloat16 NaN that it selects."""
     with Cases(implementation, "repeat_interleave", any_nan=implementation == "xla") as cases:
@@ -180,6 +181,7 @@ def test_gradient_in_every_dtype(implementation):
             add_gradient(cases, (9, 3), random_counts(9, most=30), 0, 150, dtype)
 
 
+@pytest.mark.codegen
 def test_gradient_of_long_runs_is_rounded_once(implementation):
     dtypes = (np.float32, jnp.bfloat16, np.float16, np.float32, jnp.bfloat16)
     with Cases(implementation, "repeat_interleave_grad") as cases:
@@ -240,6 +242,7 @@ def test_rows_of_counts_may_share_one_row_of_x(implementation):
         cases.add(expected, jb.repeat_interleave, wide, many, 2, size=7, fill_value=5)
 
 
+@pytest.mark.codegen
 def test_gradient_of_a_shared_row_is_rounded_once(implementation):
     """Each row's sum, 257, would round to 256. The three add up to 771, which rounds to 772."""
 

@@ -167,6 +167,7 @@ def test_gradient_adds_repeated_places_before_it_rounds(implementation):
         assert pull_back(jnp.ones_like(y))[0].tolist() == [1000, 0]
 
 
+@pytest.mark.codegen
 def test_gradient_of_a_shared_x_adds_its_rows_before_it_rounds(implementation):
     x, counts = jnp.ones((1, 2), jnp.bfloat16), np.ones((1000, 1), np.int32)
     options = {"counts": counts, "axis": 1, "implementation": implementation}
@@ -174,6 +175,7 @@ def test_gradient_of_a_shared_x_adds_its_rows_before_it_rounds(implementation):
     assert pull_back(jnp.ones_like(y))[0].tolist() == [[1000, 0]]
 
 
+@pytest.mark.codegen
 def test_gradient_of_a_peaked_softmax_keeps_what_rounding_the_result_loses(implementation):
     x, g = jnp.array([8, 0], jnp.bfloat16), jnp.array([1, 0], jnp.bfloat16)
     y, pull_back = jax.vjp(

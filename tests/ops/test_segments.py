@@ -142,6 +142,7 @@ def test_float8_has_a_softmax_and_complex_numbers_a_product():
     assert jb.segment_scan(z, "prod", counts=[2]).tolist() == [1j, -2, 0]
 
 
+@pytest.mark.codegen
 def test_traced_counts_and_starts_are_made_safe(implementation):
     x = 2 ** np.arange(8, dtype=np.int32)
     reduce = with_op(jb.segment_reduce, "sum")
@@ -197,6 +198,7 @@ def test_empty_arrays_and_no_segments(implementation, shape, segments):
         assert_same(result, np.zeros_like(x))
 
 
+@pytest.mark.codegen
 def test_zeros_and_nans_are_ordered_as_documented(implementation):
     x = np.array([0.0, -0.0, -0.0, 0.0, 1e-45, 0, -np.inf, np.nan, -np.nan, -np.inf], np.float32)
     counts = np.array([2, 2, 2, 3, 1], np.int32)
@@ -210,6 +212,7 @@ def test_zeros_and_nans_are_ordered_as_documented(implementation):
             cases.add(expected, with_op(jb.segment_reduce, op), x, counts)
 
 
+@pytest.mark.codegen
 def test_exponentials_neither_overflow_nor_hide_a_nan(implementation):
     big, inf, nan = np.finfo(np.float32).max, np.inf, np.nan
     x = np.array(
@@ -222,6 +225,7 @@ def test_exponentials_neither_overflow_nor_hide_a_nan(implementation):
     assert_same(jb.segment_softmax(x, **options), expected, any_nan=True)
 
 
+@pytest.mark.codegen
 def test_mean_of_integers_does_not_wrap_and_is_a_true_division(implementation):
     mean = with_op(jb.segment_reduce, "mean")
     with Cases(implementation, "segment_reduce") as cases:
@@ -247,6 +251,7 @@ def test_fill_value_takes_the_dtype_of_the_result(implementation):
 
 
 @pytest.mark.parametrize("features", [(), (64,)])
+@pytest.mark.codegen
 def test_error_of_a_long_sum_does_not_grow_with_its_length(implementation, features):
     length = 2**21 if not features else 2**16
     x = np.full((length, *features), 0.1, np.float32)

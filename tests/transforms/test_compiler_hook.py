@@ -5,6 +5,8 @@ import textwrap
 import pytest
 from programs import output_of, start_python
 
+pytestmark = pytest.mark.codegen
+
 PRELUDE = """
 import sys, warnings
 import jax, jax.numpy as jnp, numpy as np

@@ -24,7 +24,7 @@ from samples import NUMBERS, WHOLE_BYTES, assert_same, random_bits, small_intege
 
 import jax_baracuda as jb
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.codegen, pytest.mark.usefixtures("device")]
 
 # Large enough to be worth a kernel in a loop on the CPU.
 X = small_integers((64, 96), np.float32) * 67

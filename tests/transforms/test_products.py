@@ -14,6 +14,8 @@ import jax_baracuda as jb
 from jax_baracuda._primitive.fusion import hlo
 from jax_baracuda._primitive.fusion.products import open_products_to_casts
 
+pytestmark = pytest.mark.codegen
+
 LENGTH = 512
 # 2051 lies between two values of float16, and of bfloat16.
 WIDE, ONE_HOT = np.full((LENGTH, LENGTH), 2051, np.float32), np.eye(16, LENGTH, dtype=np.float32)

@@ -143,6 +143,7 @@ def inputs_of(seed):
 
 @pytest.mark.filterwarnings("ignore:Some donated buffers were not usable")
 @pytest.mark.parametrize("part", range(4))
+@pytest.mark.codegen
 def test_swaps_happen_and_change_no_result(request, platform, device, part):
     swaps = collections.Counter()
     for seed in range(part, request.config.getoption("--programs"), 4):
