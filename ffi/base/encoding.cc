@@ -63,6 +63,7 @@ Encoding check_encoding(const Call& call, bool has_parts) {
   encoding.by_length = Divider(length);
   encoding.by_size = Divider(size);
   encoding.parts = static_cast<int>(parts);
+  encoding.by_parts = Divider(parts);
   encoding.is_signed = is_signed_integer(x.dtype) || is_float(x.dtype);
   return encoding;
 }

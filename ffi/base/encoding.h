@@ -21,6 +21,7 @@ struct Encoding {
   Divider by_length, by_size;
   // The elements that make up a key.
   int parts;
+  Divider by_parts;
   // Whether they have a sign, as floats do.
   bool is_signed;
 

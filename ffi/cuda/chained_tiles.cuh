@@ -15,6 +15,7 @@ namespace baracuda::cuda {
 struct AsTheyCame {
   JB_DEVICE int keys_in(const Link& link) const { return link.elements; }
   JB_DEVICE int place(const Link& link, int i) const { return link.column + i; }
+  JB_DEVICE int place_in_inverse(const Link& link, int i) const { return link.column + i; }
 };
 
 template <class Key>
@@ -98,10 +99,10 @@ JB_DEVICE void encode_chained_tile(const TiledEncoding& plan, const Arrangement&
 
   if (!plan.inverse) return;
   int32_t* inverse = plan.inverse + (start - column);
-  const auto skip = [&](int i) { inverse[arrangement.place(link, i)] = plan.size; };
+  const auto skip = [&](int i) { inverse[arrangement.place_in_inverse(link, i)] = plan.size; };
   heads.for_each_element(
       [&](int i, int rank) {
-        inverse[arrangement.place(link, i)] = least(before.runs + rank, plan.size);
+        inverse[arrangement.place_in_inverse(link, i)] = least(before.runs + rank, plan.size);
       },
       skip);
   for (int i = keys + thread_index(); i < elements; i += kThreads) skip(i);

@@ -22,6 +22,7 @@ class StagedSpan {
   JB_DEVICE StagedSpan(const Encoding& encoding, const KeyPlaces& order, KeySpan span)
       : encoding_(encoding),
         places_(order.places),
+        scatters_inverse_(order.scatters_inverse),
         row_start_(span.row * encoding.length),
         start_(row_start_ + span.column),
         kept_(encoding.length - (places_ ? order.left_out[span.row * order.left_out_pitch] : 0)) {
@@ -61,14 +62,14 @@ class StagedSpan {
     return places_ ? __ldg(places_ + start_ + position) : column;
   }
 
-  JB_DEVICE void copy_key(int position, int64_t slot) const {
-    Part* value = reinterpret_cast<Part*>(encoding_.values) + slot * parts();
-    JB_NO_UNROLL
-    for (int i = 0; i < parts(); ++i) value[i] = key(position)[i];
+  template <class>
+  JB_DEVICE Part part(int position, int number) const {
+    return key(position)[number];
   }
 
   JB_DEVICE void set_inverse(int position, int slot) const {
-    encoding_.inverse[places_ ? row_start_ + place(position, 0) : start_ + position] = slot;
+    encoding_.inverse[scatters_inverse_ ? row_start_ + place(position, 0) : start_ + position] =
+        slot;
   }
 
  private:
@@ -80,29 +81,27 @@ class StagedSpan {
 
   // Rows that have an order are long, so a span lies within one.
   JB_DEVICE void gather(const Part* row, const int32_t* places, int count, Part* staged) const {
-    constexpr int kBatch = 6;
+    constexpr int kBatch = 8;
+    const int elements = count * parts();
     JB_NO_UNROLL
-    for (int first = thread_index(); first < count; first += kBatch * kThreads) {
-      const Part* from[kBatch];
+    for (int first = thread_index(); first < elements; first += kBatch * kThreads) {
+      Part batch[kBatch];
       JB_UNROLL
-      for (int k = 0; k < kBatch; ++k)
-        from[k] = row + int64_t{places[least(first + k * kThreads, count - 1)]} * parts();
-      JB_NO_UNROLL
-      for (int part = 0; part < parts(); ++part) {
-        Part batch[kBatch];
-        JB_UNROLL
-        for (int k = 0; k < kBatch; ++k) batch[k] = from[k][part];
-        JB_UNROLL
-        for (int k = 0; k < kBatch; ++k) {
-          if (first + k * kThreads < count)
-            staged[(first + k * kThreads) * parts() + part] = batch[k];
-        }
+      for (int k = 0; k < kBatch; ++k) {
+        uint32_t key = least(first + k * kThreads, elements - 1);
+        const int part = encoding_.by_parts.take_digit(key);
+        batch[k] = row[int64_t{places[key]} * parts() + part];
+      }
+      JB_UNROLL
+      for (int k = 0; k < kBatch; ++k) {
+        if (first + k * kThreads < elements) staged[first + k * kThreads] = batch[k];
       }
     }
   }
 
   const Encoding& encoding_;
   const int32_t* places_;
+  bool scatters_inverse_;
   int64_t row_start_, start_;
   int kept_, offset_;
 };
@@ -136,20 +135,25 @@ __global__ void __launch_bounds__(kThreads, 5)
   });
 }
 
+// A warp takes up to kPaddedSlots of a row.
+constexpr int kPaddedSlots = 1024, kWarps = kThreads / kWarpSize;
+
 __global__ void __launch_bounds__(kThreads)
-    pad_slots(const __grid_constant__ Encoding encoding, Divider by_extra) {
-  const int64_t first = int64_t{blockIdx.x} * kElementTileKeys,
-                first_row = first / by_extra.divisor;
-  const int64_t skipped = first - first_row * by_extra.divisor;
-  JB_NO_UNROLL
-  for (int i = thread_index(); i < kElementTileKeys; i += kThreads) {
-    // The quotient is taken in two steps, since the sum may not fit in 31 bits.
-    const int64_t beyond = skipped + i - by_extra.divisor;
-    uint32_t further = beyond < 0 ? 0 : static_cast<uint32_t>(beyond);
-    const int slot = beyond < 0 ? static_cast<int>(skipped + i) : by_extra.take_digit(further);
-    const int64_t row = first_row + (beyond < 0 ? 0 : 1 + further);
-    if (row < encoding.rows) pad_slot(encoding, row, row * encoding.size + encoding.length + slot);
+    pad_slots(const __grid_constant__ Encoding encoding, Divider warps_per_row) {
+  uint32_t row = blockIdx.x * kWarps + thread_index() / kWarpSize;
+  const int begin = encoding.length + warps_per_row.take_digit(row) * kPaddedSlots;
+  if (row >= encoding.rows) return;
+  const int slots = least(encoding.size - begin, kPaddedSlots), lane = thread_index() % kWarpSize;
+  const int64_t first = int64_t{row} * encoding.size + begin;
+  for (int i = lane; i < slots; i += kWarpSize) {
+    encoding.counts[first + i] = 0;
+    if (encoding.index) encoding.index[first + i] = encoding.length;
   }
+  visit_width<8>(encoding.key_bytes(), [&]<class Part>(Part) {
+    Part* values = reinterpret_cast<Part*>(encoding.values) + first * encoding.parts;
+    const Part fill = load<Part>(encoding.fill.of_row(row));
+    for (int i = lane; i < slots * encoding.parts; i += kWarpSize) values[i] = fill;
+  });
 }
 
 }  // namespace
@@ -170,9 +174,11 @@ void launch_encode_elements(const Encoding& encoding, const KeyPlaces& order, ui
 }
 
 void launch_pad_slots(const Encoding& encoding, const Stream& stream) {
-  const int64_t extra = most(encoding.size - encoding.length, 0);
-  stream.launch<pad_slots, kThreads>(ceil_div<int64_t>(encoding.rows * extra, kElementTileKeys), 0,
-                                     encoding, Divider(extra));
+  const int64_t warps_per_row =
+      ceil_div<int64_t>(most(encoding.size - encoding.length, 0), kPaddedSlots);
+  stream.launch<pad_slots, kThreads>(
+      ceil_div<int64_t>(check_block_count(encoding.rows * warps_per_row), kWarps), 0, encoding,
+      Divider(warps_per_row));
 }
 
 }  // namespace baracuda::cuda

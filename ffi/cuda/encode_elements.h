@@ -17,6 +17,8 @@ struct KeyPlaces {
   // apart.
   const uint32_t* left_out;
   int left_out_pitch;
+  // Otherwise the inverse is left in this order.
+  bool scatters_inverse;
 };
 
 inline int64_t element_tiles_per_row(const Encoding& encoding) {

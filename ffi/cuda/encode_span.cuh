@@ -9,7 +9,7 @@
 //   is_valid(position, column)     whether the key is unmasked
 //   equals_previous(position)
 //   place(position, column)        where the key stood in its original row
-//   copy_key(position, slot)       where the slot counts through all rows
+//   part<Part>(position, number)
 //   set_inverse(position, slot)
 
 #pragma once
@@ -25,17 +25,6 @@ struct KeySpan {
   int64_t row;
   int rows, column, keys;
 };
-
-// The slot counts through all rows.
-JB_DEVICE void pad_slot(const Encoding& encoding, int64_t row, int64_t slot) {
-  visit_width<8>(encoding.key_bytes(), [&]<class Part>(Part) {
-    Part* value = reinterpret_cast<Part*>(encoding.values) + slot * encoding.parts;
-    JB_NO_UNROLL
-    for (int i = 0; i < encoding.parts; ++i) value[i] = load<Part>(encoding.fill.of_row(row));
-  });
-  encoding.counts[slot] = 0;
-  if (encoding.index) encoding.index[slot] = encoding.length;
-}
 
 // The runs of a span, in shared memory.
 struct SpanRuns {
@@ -120,21 +109,43 @@ JB_DEVICE void encode_span(const Encoding& encoding, KeySpan span, const Source&
   const int wanted =
       span.rows > 1 ? span.rows * slots : least(slots, most(heads, encoding.size - first_padding));
   const Divider by_slots = encoding.size < encoding.length ? encoding.by_size : encoding.by_length;
+  struct Slot {
+    int row;
+    // Through all rows.
+    int64_t number;
+    // Of its head, or -1 for padding.
+    int position;
+  };
+  const auto slot_at = [&](int i) {
+    const int row = span.rows > 1 ? by_slots.divide(i) : 0, run = i - row * slots;
+    const int head = first_head(row) + run;
+    const bool is_run = head < first_head(row + 1);
+    return Slot{row,
+                (span.row + row) * encoding.size + (is_run ? before.runs : first_padding) + run,
+                is_run ? runs.head_list[head] : -1};
+  };
   JB_NO_UNROLL
   for (int i = thread_index(); i < wanted; i += kThreads) {
-    const int row = span.rows > 1 ? by_slots.divide(i) : 0, run = i - row * slots;
-    const int64_t row_slots = (span.row + row) * encoding.size;
-    if (const int head = first_head(row) + run; head < first_head(row + 1)) {
-      const int position = runs.head_list[head], end = runs.next_break(position + 1, span.keys);
-      const int64_t slot = row_slots + before.runs + run;
-      source.copy_key(position, slot);
-      if (end <= span.keys) encoding.counts[slot] = end - position;
-      if (encoding.index)
-        encoding.index[slot] = source.place(position, span.column + position - row * row_keys);
-    } else {
-      pad_slot(encoding, span.row + row, row_slots + first_padding + run);
-    }
+    const auto [row, slot, position] = slot_at(i);
+    const int end = position < 0 ? position : runs.next_break(position + 1, span.keys);
+    if (end <= span.keys) encoding.counts[slot] = end - position;
+    if (!encoding.index) continue;
+    encoding.index[slot] = position < 0
+                               ? encoding.length
+                               : source.place(position, span.column + position - row * row_keys);
   }
+  // With a thread for each part, the stores fill whole sectors.
+  visit_width<8>(encoding.key_bytes(), [&]<class Part>(Part) {
+#pragma unroll 2
+    for (int i = thread_index(); i < wanted * encoding.parts; i += kThreads) {
+      uint32_t key = i;
+      const int part = encoding.by_parts.take_digit(key);
+      const auto [row, slot, position] = slot_at(key);
+      reinterpret_cast<Part*>(encoding.values)[slot * encoding.parts + part] =
+          position < 0 ? load<Part>(encoding.fill.of_row(span.row + row))
+                       : source.template part<Part>(position, part);
+    }
+  });
 
   if (!encoding.inverse) return;
 #pragma unroll 4

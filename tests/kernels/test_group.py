@@ -47,8 +47,8 @@ def draw_keys(kernels, rows, length, dtype, num_groups):
     return np.concatenate(keys).reshape(rows, length)
 
 
-def check(kernels, keys, num_groups):
-    op = GroupBy("native", num_groups, kernels.chance(0.5))
+def check(kernels, keys, num_groups, inverse=False):
+    op = GroupBy("native", num_groups, inverse or kernels.chance(0.5))
     expected = selection_reference.group_by(keys, num_groups)
     names = ["order", "counts"] + ["inverse"] * op.inverse
     for name, result in zip(names, kernels.call(op, keys), strict=True):
@@ -81,6 +81,14 @@ def test_long_rows_match_numpy(kernels, dtype):
 def test_row_of_more_tiles_than_a_block_looks_back_over(kernels, num_groups):
     keys = kernels.rng.integers(-9, num_groups + 9, (1, 250_001), np.int32)
     check(kernels, keys, num_groups)
+
+
+@pytest.mark.parametrize("num_groups", [512, 2**16, 2**21 + 1])
+def test_rows_of_large_tiles_and_windows(kernels, num_groups):
+    if kernels.platform == "cpu":
+        pytest.skip("only the CUDA kernels change at this size")
+    keys = kernels.rng.integers(-9, num_groups + 9, (2, 2**22 + 7), np.int32)
+    check(kernels, keys, num_groups, inverse=True)
 
 
 def test_rows_with_no_key_in_range_keep_their_order(kernels):

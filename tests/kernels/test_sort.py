@@ -120,6 +120,16 @@ def test_row_of_more_tiles_than_a_block_looks_back_over(kernels, options):
         check(kernels, x, 200_000, options, spread % 9 != 0 if options[0] else None)
 
 
+@pytest.mark.parametrize(("dtype", "parts"), [("u1", ()), ("f4", ()), ("i8", ()), ("i2", (2,))])
+def test_rows_of_large_tiles_and_windows(kernels, dtype, parts):
+    if kernels.platform == "cpu":
+        pytest.skip("only the CUDA kernels change at this size")
+    x = random_bits((1, 2**22 + 7, *parts), dtype)
+    check(kernels, x, 3_000_000, ALL_OPTIONS)
+    check(kernels, x[:, : 2**21].reshape(2, -1, *parts), 100_000, PLAIN)
+    kernels.assert_reached("windows")
+
+
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)
 def test_keys_with_parts_match_numpy(kernels, dtype):
     most = 16 // dtype.itemsize

@@ -22,6 +22,7 @@ Planned<GroupPlan> plan_group_by(const Call& call) {
   plan.groups = {integers("order", 0, length), integers("counts", 1, num_groups),
                  inverse ? integers("inverse", 2, length) : nullptr, static_cast<int>(num_groups)};
   plan.keys = {keys.data, product(batch), static_cast<int>(length), 1, width_of(keys.dtype)};
+  plan.needs_inverse = inverse;
   plan.keys.are_groups = true;
   // Read as unsigned, a narrow negative key could pass for a group.
   const int value_bits = least(8 * plan.keys.width - is_signed_integer(keys.dtype), 31);

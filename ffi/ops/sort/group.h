@@ -20,6 +20,8 @@ struct GroupPlan {
   Kernel kernel;
   SortKeys keys;
   Groups groups;
+  // Under `explain` the inverse is null either way.
+  bool needs_inverse;
   // On CUDA.
   Passes passes;
   // On the CPU, a row is grouped in so many words: on the stack, or if it is long in `scratch`.

@@ -38,7 +38,8 @@ struct Digit {
 // buffers, and end in the first.
 struct Passes {
   static constexpr int kMaxCount = 16, kMaxDigitBits = 9;
-  static constexpr int kThreads = 384, kFewKeys = 16, kManyKeys = 24;
+  static constexpr int kThreads = 384, kFewKeys = 9, kMaxWindows = 256;
+  static constexpr int many_keys(int word_bytes) { return word_bytes == 4 ? 24 : 16; }
 
   // What the blocks of a row share. It starts as zeros.
   struct RowState {
@@ -58,8 +59,9 @@ struct Passes {
 
   // These are adjacent, and all to be cleared.
   RowState* rows;
-  uint32_t* totals;    // [rows, count, 2 * bin_pairs]
-  uint64_t* statuses;  // [rows, count, tiles_per_row - 1, bin_pairs]
+  uint32_t* totals;        // [rows, count, 2 * bin_pairs]
+  uint64_t* statuses;      // [rows, count, tiles_per_row - 1, bin_pairs]
+  uint32_t* window_sizes;  // [rows, windows]
   int64_t cleared_bytes;
 
   // Whether the places are wanted, and the sorted keys, which needs keys of one part.
@@ -68,6 +70,10 @@ struct Passes {
   // bytes alternate with their places.
   std::byte* words[2];
   int32_t* places[2];
+
+  // An inverse that is too large for the cache is written in so many *windows* of 2^`window_bits`
+  // places, by way of the second buffer.
+  int windows, window_bits;
 };
 
 }  // namespace baracuda

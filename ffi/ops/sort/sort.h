@@ -34,8 +34,9 @@ struct SortPlan : TiledEncoding {
       "sort_each_row", "sort_short_rows",  "sort_each_row_by_digits", "sort_long_rows"};
 
   Kernel kernel;
-  // Whether `where` is given, and `index` or `inverse` wanted. Under `explain` all three are null.
-  bool is_masked, needs_places;
+  // Whether `where` is given, `index` or `inverse` wanted, and `inverse` itself. Under `explain`
+  // all three are null.
+  bool is_masked, needs_places, needs_inverse;
 
   // The network sorts 2^`levels` keys, to which a row is filled up.
   int levels;

@@ -3,6 +3,7 @@
 #include "ops/segments/cuda/crossings.cuh"
 
 #include "cuda/reduce.cuh"
+#include "cuda/staging.cuh"
 
 namespace baracuda::cuda {
 namespace {
@@ -40,10 +41,16 @@ __global__ void __launch_bounds__(kCrossingThreads)
 
   if (thread_index() == 0) num_long = 0;
   const uint32_t own = first_boundary + lanes.level();
-  const Crossing crossing = own < plan.num_boundaries() ? plan.crossings[own] : Crossing{};
+  const bool is_inside = own < plan.num_boundaries();
+  const Crossing crossing = is_inside ? plan.crossings[own] : Crossing{};
+  const State* after = states(plan.states_after, own);
+  // They may not have been written, so they are only asked for until the crossing is known.
+  if (is_inside && has_feature) {
+    prefetch_sector(states(plan.states_before, own));
+    prefetch_sector(after);
+  }
   const bool is_long = crossing.pieces > kMaxPiecesAlone;
   if (has_feature && crossing.pieces > 0 && !is_long) {
-    const State* after = states(plan.states_after, own);
     const State two = R::combine(*states(plan.states_before, own), *after);
     finish(own, crossing,
            R::combine(two, reduce_column<R, 4>(after + plan.features, plan.features,
@@ -56,14 +63,14 @@ __global__ void __launch_bounds__(kCrossingThreads)
   for (int i = 0; i < num_long; ++i) {
     const uint32_t boundary = first_boundary + long_levels[i];
     const Crossing long_one = plan.crossings[boundary];
-    States<R, 1> after = identities<R, 1>();
+    States<R, 1> rest = identities<R, 1>();
     if (has_feature) {
-      after[0] = lanes.reduce_level<R, kLongBatch>(states(plan.states_after, boundary),
-                                                   plan.features, long_one.pieces);
+      rest[0] = lanes.reduce_level<R, kLongBatch>(states(plan.states_after, boundary),
+                                                  plan.features, long_one.pieces);
     }
-    lanes.combine_levels<R>(after);
+    lanes.combine_levels<R>(rest);
     if (has_feature && lanes.level() == 0) {
-      finish(boundary, long_one, R::combine(*states(plan.states_before, boundary), after[0]));
+      finish(boundary, long_one, R::combine(*states(plan.states_before, boundary), rest[0]));
     }
     __syncthreads();
   }

@@ -39,6 +39,8 @@ class Holes {
     if (has_any_) fill_between_ends();
   }
 
+  JB_DEVICE bool are_any() const { return has_any_; }
+
   // Writes zero to the holes in a thread's stretch of its column.
   template <class R>
   JB_DEVICE void clear(const Column<R>& column, const Walker& walker) const {

@@ -1,5 +1,6 @@
 // Fills the table that says where each chunk of counts starts. One kernel adds up each chunk, with
-// a block for each. Another turns those totals into running sums, with a block for each row.
+// a block or a warp for each. Another turns those totals into running sums, with a block for each
+// row.
 //
 //   counts   | 2 0 7 | 1 0 2 | 4 1 1 |
 //   totals       9       3
@@ -9,6 +10,7 @@
 
 #include <cub/block/block_load.cuh>
 #include <cub/block/block_store.cuh>
+#include "base/tunable.h"
 
 namespace baracuda::cuda {
 namespace {
@@ -17,14 +19,22 @@ namespace {
 // odd, so that the threads' entries lie on different banks.
 constexpr int kFewThreads = 512, kFewEach = 5, kManyThreads = 1024, kManyEach = 11;
 
-// A row's last chunk is left out: nothing starts after it.
-__global__ void __launch_bounds__(kPortionThreads)
-    total_chunks(const __grid_constant__ Partition partition, Divider chunks_per_row) {
+// From so many chunks on, starting a block for each would take longer than adding them up.
+constexpr int64_t kManyChunks = 1024;
+constexpr int kTotalThreads = 256;
+
+// `kThreads` take a chunk. A row's last is left out: nothing starts after it.
+template <int kThreads>
+__global__ void __launch_bounds__(kTotalThreads)
+    total_chunks(const __grid_constant__ Partition partition, Divider chunks_per_row,
+                 uint32_t count) {
+  const uint32_t number = blockIdx.x * (kTotalThreads / kThreads) + threadIdx.x / kThreads;
+  if (number >= count) return;
   // Backwards, so that the cache is left with the counts that the next kernel needs first.
-  uint32_t row = gridDim.x - 1 - blockIdx.x;
+  uint32_t row = count - 1 - number;
   const int chunk = chunks_per_row.take_digit(row);
-  const uint32_t total = total_of_chunk(partition, row, chunk);
-  if (thread_index() == 0) partition.table_of(row)[chunk] = total;
+  const uint32_t total = total_of_chunk<kThreads>(partition, row, chunk);
+  if (threadIdx.x % kThreads == 0) partition.table_of(row)[chunk] = total;
 }
 
 // Turns a row's totals into starts.
@@ -59,8 +69,13 @@ __global__ void __launch_bounds__(kScanThreads)
 
 void tabulate_chunks(const Partition& partition, const Stream& stream) {
   const int totals = partition.num_chunks - 1;
-  stream.launch<total_chunks, kPortionThreads>(partition.table_rows() * totals, 0, partition,
-                                               Divider(totals));
+  const uint32_t count = check_block_count(partition.table_rows() * totals);
+  const auto launch_totals = [&]<int kThreads>() {
+    stream.launch<total_chunks<kThreads>, kTotalThreads>(ceil_div(count, kTotalThreads / kThreads),
+                                                         0, partition, Divider(totals), count);
+  };
+  count < tunable("MK", kManyChunks) ? launch_totals.template operator()<kTotalThreads>()
+                                     : launch_totals.template operator()<kWarpSize>();
   if (partition.num_chunks > kFewThreads * kFewEach) {
     stream.launch<scan_chunks<kManyThreads, kManyEach>, kManyThreads>(partition.table_rows(), 0,
                                                                       partition);

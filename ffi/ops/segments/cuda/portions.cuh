@@ -17,35 +17,44 @@ namespace baracuda::cuda {
 // block scans for itself to save a launch. A longer row gets their starts.
 void tabulate_chunks(const Partition& partition, const Stream& stream);
 
-// The reach of a chunk that is not its row's last. It includes a `scan`.
+// The reach of a chunk that is not its row's last, by a warp or else by the block, with a `scan`.
+template <int kThreads = kPortionThreads>
 JB_DEVICE uint32_t total_of_chunk(const Partition& partition, int64_t row, int chunk) {
   constexpr int kBatch = 16;
+  const int thread = threadIdx.x % kThreads;
   const Advance advance = partition.advance();
   const Integers& format = advance.by_starts ? partition.starts : partition.counts;
   uint32_t sum = 0, largest = 0;
   visit_width<8>(format.width, [&]<class Integer>(Integer) {
     const Integer* next = reinterpret_cast<const Integer*>(format.data) +
-                          partition.first_count(row) + chunk * partition.chunk_segments +
-                          thread_index();
+                          partition.first_count(row) + chunk * partition.chunk_segments + thread;
     JB_NO_UNROLL
-    for (int left = partition.chunk_segments + advance.by_starts - thread_index(); left > 0;
-         left -= kBatch * kPortionThreads) {
+    for (int left = partition.chunk_segments + advance.by_starts - thread; left > 0;
+         left -= kBatch * kThreads) {
       Integer batch[kBatch];
       JB_UNROLL
-      for (int k = 0; k < kBatch; ++k)
-        batch[k] = k * kPortionThreads < left ? next[k * kPortionThreads] : 0;
+      for (int k = 0; k < kBatch; ++k) batch[k] = k * kThreads < left ? next[k * kThreads] : 0;
       JB_UNROLL
       for (int k = 0; k < kBatch; ++k) {
         // Most chunks end within half a batch.
-        if (k == kBatch / 2 && left <= k * kPortionThreads) break;
+        if (k == kBatch / 2 && left <= k * kThreads) break;
         const uint32_t each = format.clamp(batch[k], advance.size);
         sum = least(sum + each, advance.size);
         largest = most(largest, each);
       }
-      next += kBatch * kPortionThreads;
+      next += kBatch * kThreads;
     }
   });
-  return scan<kPortionThreads>(advance.by_starts ? largest : sum, advance).total;
+  uint32_t reach = advance.by_starts ? largest : sum;
+  if constexpr (kThreads > kWarpSize) {
+    reach = scan<kThreads>(reach, advance).total;
+  } else {
+    JB_UNROLL
+    for (int distance = 1; distance < kWarpSize; distance *= 2) {
+      reach = advance(reach, __shfl_xor_sync(kAllLanes, reach, distance));
+    }
+  }
+  return reach;
 }
 
 // The last chunk whose first step is not after `step`, probing with the whole block.

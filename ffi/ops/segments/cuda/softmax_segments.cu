@@ -36,7 +36,7 @@ class Cursor {
   JB_DEVICE State& operator*() const {
     return *static_cast<State*>(__cvta_shared_to_generic(address_));
   }
-  JB_DEVICE void advance() { address_ = opaque(address_ + step_); }
+  JB_DEVICE void advance_if(bool closes) { address_ = opaque(address_ + (closes ? step_ : 0)); }
   JB_DEVICE bool operator==(const Cursor& other) const { return address_ == other.address_; }
 
  private:
@@ -52,45 +52,79 @@ JB_DEVICE void reduce_fragments(const Column<R>& column, const Walker& walker, i
   const Cursor<State, kOneFeature> first(states_offset, walker, SlotMap::rank_at(walker.first));
   Cursor<State, kOneFeature> cursor = first;
   States<R, 1> open = identities<R, 1>();
-  const auto take = [&](auto term, const Column<R>&, Step step) {
-    open[0] = R::combine(open[0], R::lift(term, 0));
-    if (!step.closes) return;
-    *cursor = open[0];
-    cursor.advance();
-    open[0] = R::identity();
-  };
-  walk(column, walker.first, walker.end, take, [&](const Column<R>& here, Step batch) {
-    if (!takes_shortcut || batch.closes) return false;
-    open[0] = here.combine_batch(R{}, open[0], 0);
-    return true;
-  });
+  walk_batches(column, walker.first, walker.end,
+               [&](const Column<R>& here, uint32_t closes, auto count) {
+                 if (count > 1 && takes_shortcut && !closes) {
+                   open[0] = here.combine_batch(R{}, open[0], 0);
+                   return;
+                 }
+                 // The stores come last. A step that had to wait for one could not overlap the
+                 // next.
+                 State states[count];
+                 JB_UNROLL
+                 for (int k = 0; k < count; ++k) {
+                   states[k] = R::combine(open[0], R::lift(here.term(k), 0));
+                   open[0] = closes >> k & 1 ? R::identity() : states[k];
+                 }
+                 JB_UNROLL
+                 for (int k = 0; k < count; ++k) {
+                   if (closes >> k & 1) *cursor = states[k];
+                   cursor.advance_if(closes >> k & 1);
+                 }
+               });
   const State carried = walker.carry<R>(open, cursor != first)[0];
   if (cursor != first) *first = R::combine(carried, *first);
   if (walker.is_last()) *cursor = open[0];
   __syncthreads();
 }
 
-// Overwrites each term of a stretch with its result, given the fragments' normalisers.
+// Overwrites the column's first terms with their results.
+template <int kCount, class R, class NormaliserOf>
+JB_DEVICE void normalise_batch(const Column<R>& column, NormaliserOf normaliser_of) {
+  typename R::Result results[kCount];
+  JB_UNROLL
+  for (int k = 0; k < kCount; ++k) results[k] = R::apply(normaliser_of(k), column.term(k));
+  JB_UNROLL
+  for (int k = 0; k < kCount; ++k) *column.at(k) = results[k];
+}
+
+// The same for the slots from `begin` up to `end`, whose fragments have their normalisers.
 template <bool kOneFeature, class R>
-JB_DEVICE void apply_normalisers(const Column<R>& column, const Walker& walker, int states_offset,
-                                 bool takes_shortcut) {
+JB_DEVICE void normalise_fragments(const SlicesPlan& plan, const Column<R>& column, int begin,
+                                   int end, int states_offset, bool takes_shortcut) {
+  if (begin >= end) return;
+  const Walker walker = Walker::over_stage<R, kOneFeature>(plan, end - begin);
   Cursor<typename R::State, kOneFeature> cursor(states_offset, walker,
-                                                SlotMap::rank_at(walker.first));
-  const auto apply = [&](auto term, const Column<R>&, Step step) {
-    const typename R::Result result = R::apply(*cursor, term);
-    if (step.closes) cursor.advance();
-    return result;
-  };
-  walk(column, walker.first, walker.end, apply, [&](const Column<R>& here, Step batch) {
-    if (!takes_shortcut || batch.closes) return false;
-    const typename R::State normaliser = *cursor;
-    typename R::Result results[kWalkBatch];
-    JB_UNROLL
-    for (int k = 0; k < kWalkBatch; ++k) results[k] = R::apply(normaliser, here.term(k));
-    JB_UNROLL
-    for (int k = 0; k < kWalkBatch; ++k) *here.at(k) = results[k];
-    return true;
-  });
+                                                SlotMap::rank_at(begin + walker.first));
+  walk_batches(column, begin + walker.first, begin + walker.end,
+               [&](const Column<R>& here, uint32_t closes, auto count) {
+                 if (count > 1 && takes_shortcut && !closes) {
+                   return normalise_batch<count>(
+                       here, [normaliser = *cursor](int) { return normaliser; });
+                 }
+                 normalise_batch<count>(here, [&](int k) {
+                   const typename R::State normaliser = *cursor;
+                   cursor.advance_if(closes >> k & 1);
+                   return normaliser;
+                 });
+               });
+}
+
+// And for slots of one fragment, which the groups take by turns.
+template <class R>
+JB_DEVICE void normalise_fragment(const Column<R>& column, const Walker& walker, int begin, int end,
+                                  typename R::State normaliser) {
+  if (walker.group >= walker.groups) return;
+  const auto same = [&](int) { return normaliser; };
+  int slot = begin + walker.group;
+  Column<R> turns = {column.from(slot).offset, column.second, column.pitch * walker.groups};
+  JB_NO_UNROLL
+  for (; slot + (kWalkBatch - 1) * walker.groups < end;
+       slot += kWalkBatch * walker.groups, turns.skip_batch()) {
+    normalise_batch<kWalkBatch>(turns, same);
+  }
+  JB_NO_UNROLL
+  for (; slot < end; slot += walker.groups, turns = turns.from(1)) normalise_batch<1>(turns, same);
 }
 
 // Returns whether the normaliser came in time.
@@ -137,41 +171,48 @@ __global__ void __launch_bounds__(kThreads, 5)
   reduce_fragments<kOneFeature>(column, walker, states_offset, takes_shortcut);
   relay.publish(states[last_rank * walker.lanes + walker.lane]);
 
-  const bool speaks_for_lane = walker.group == 0 && walker.lane < strip.lanes;
-  const bool ends_segment = relay.inherited() > 0 && !relay.passes_through();
-  if (ends_segment) {
-    const State earlier = relay.collect();
-    if (speaks_for_lane) {
-      states[walker.lane] = R::combine(earlier, states[walker.lane]);
-      // No other block needs the last node of the segment, so it can hold the normaliser.
-      relay.node(1).publish(R::normaliser(states[walker.lane]), kIsFinal);
-    }
-  }
-  __syncthreads();
+  // The fragments that lie within the piece come first, which gives the other blocks time.
+  const SlotMap::Edge open = SlotMap::high();
+  const int open_begin = relay.goes_on() ? most(open.begin - portion.begin, 0) : strip.slots;
+  const int inherited = relay.passes_through() ? 0 : relay.inherited();
   JB_NO_UNROLL
-  for (int i = thread_index(); i < (last_rank + !relay.goes_on()) * walker.lanes; i += kThreads) {
+  for (int i = thread_index() + (inherited > 0) * walker.lanes;
+       i < (last_rank + !relay.goes_on()) * walker.lanes; i += kThreads) {
     states[i] = R::normaliser(states[i]);
   }
-  const SlotMap::Edge open = SlotMap::high();
-  const int further =
-      relay.goes_on() ? plan.partition.by_piece_slots.divide(open.end - 1 - portion.begin) : 0;
-  const bool gives_up =
-      further > 0 && speaks_for_lane &&
-      ((relay.passes_through() ? relay.earlier() : 0) + further > plan.max_awaited_pieces ||
-       !wait_for(relay.node(1 - further), states[last_rank * walker.lanes + walker.lane]));
-  if (__syncthreads_or(gives_up)) {
-    strip.slots = most(open.begin - portion.begin, 0);
-    if (thread_index() == 0) {
-      plan.open_fragments[plan.boundary_after(portion)] = {portion.begin + strip.slots, portion.end,
-                                                           further};
-    }
-    if (strip.slots == 0) return;
-  }
-
-  const Walker writer = Walker::over_stage<R, kOneFeature>(plan, strip.slots);
-  apply_normalisers<kOneFeature>(column, writer, states_offset, takes_shortcut);
-  holes.clear(column, writer);
   __syncthreads();
+  normalise_fragments<kOneFeature>(plan, column, inherited, open_begin, states_offset,
+                                   takes_shortcut);
+
+  const bool speaks_for_lane = walker.group == 0 && walker.lane < strip.lanes;
+  if (inherited > 0) {
+    const State normaliser = R::normaliser(R::combine(relay.collect(), states[walker.lane]));
+    // No other block needs the last node of the segment, so it can hold the normaliser.
+    if (speaks_for_lane) relay.node(1).publish(normaliser, kIsFinal);
+    normalise_fragment(column, walker, 0, inherited, normaliser);
+  }
+  if (relay.goes_on()) {
+    const int further = plan.partition.by_piece_slots.divide(open.end - 1 - portion.begin);
+    const int crossed = (relay.passes_through() ? relay.earlier() : 0) + further;
+    State& normaliser = states[last_rank * walker.lanes + walker.lane];
+    const bool gives_up = speaks_for_lane && (crossed > plan.max_awaited_pieces ||
+                                              !wait_for(relay.node(1 - further), normaliser));
+    if (!__syncthreads_or(gives_up)) {
+      normalise_fragment(column, walker, open_begin, strip.slots, normaliser);
+    } else {
+      strip.slots = open_begin;
+      if (thread_index() == 0) {
+        plan.open_fragments[plan.boundary_after(portion)] = {portion.begin + open_begin,
+                                                             portion.end, further};
+      }
+      if (strip.slots == 0) return;
+    }
+  }
+  __syncthreads();
+  if (holes.are_any()) {
+    holes.clear(column, Walker::over_stage<R, kOneFeature>(plan, strip.slots));
+    __syncthreads();
+  }
   store_strip(plan, strip, staged.offset);
 }
 

@@ -154,4 +154,22 @@ JB_DEVICE void walk(const Column<R>& column, int slot, int end, Visit visit) {
   walk(column, slot, end, visit, [](const Column<R>&, Step) { return false; });
 }
 
+// A walk for work that has to see a batch whole to overlap its steps. It calls `take(here, closes,
+// count)` with a bit for each slot that closes a fragment, and a constant of kWalkBatch or of one.
+template <class R, class Take>
+JB_DEVICE void walk_batches(Column<R> column, int slot, int end, Take take) {
+  column = column.from(slot);
+  uint32_t closes = SlotMap::starts_after(slot);
+  JB_NO_UNROLL
+  for (; slot + kWalkBatch <= end; column.skip_batch()) {
+    const uint32_t own = closes % (1 << kWalkBatch);
+    closes = SlotMap::starts_after(slot += kWalkBatch);
+    take(column, own, std::integral_constant<int, kWalkBatch>{});
+  }
+  JB_NO_UNROLL
+  for (; slot < end; ++slot, closes >>= 1, column = column.from(1)) {
+    take(column, closes & 1, std::integral_constant<int, 1>{});
+  }
+}
+
 }  // namespace baracuda::cuda

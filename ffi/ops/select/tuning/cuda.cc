@@ -1,7 +1,6 @@
 // Cuts a selection into the blocks of its CUDA kernels. The constants were tuned on an H100,
 // against the tables and the sweep of `python -m benchmarks`.
 
-#include "base/tunable.h"
 #include "cuda/sizes.h"
 #include "ops/select/select.h"
 
@@ -9,13 +8,13 @@ namespace baracuda {
 namespace {
 
 // What a block of a chain should move, which has to pay for its look-back, and one of packed rows.
-#define kChainedBytes tunable("CB", 64 * 1024)
-#define kPackedBytes tunable("PB", 48 * 1024)
+constexpr int64_t kChainedBytes = 96 * 1024, kPackedBytes = 72 * 1024;
 // Where the kept slices crowd together, a tile may move so many times its share.
 constexpr int64_t kMaxCrowding = 8;
 constexpr int64_t kMaxPartBytes = 16 * 1024;
-#define kMaxListLength tunable("LL", 12 * 1024)
-constexpr int64_t kMinListLength = 4096;
+// The kept slices that a block lists at once. A row that has more than the last is faster as a
+// chain.
+constexpr int64_t kMinListLength = 4 * 1024, kMaxListLength = 12 * 1024, kMaxPackedList = 8 * 1024;
 // A tile counts from the vector in which it starts.
 constexpr int64_t kMaxSlices = kMaxTileSlices - kVectorBytes;
 // What memory delivers at once.
@@ -38,7 +37,7 @@ int64_t part_bytes(const Selection& plan) {
 
 // Packs rows that move `row_bytes` and list `listed` slices each, if those are few enough.
 bool pack_rows(Selection& plan, int64_t row_bytes, int64_t listed) {
-  if (plan.num_parts.divisor > 1 || plan.length > kMaxSlices || listed > kMaxListLength ||
+  if (plan.num_parts.divisor > 1 || plan.length > kMaxSlices || listed > kMaxPackedList ||
       row_bytes > 2 * kPackedBytes) {
     return false;
   }

@@ -12,8 +12,14 @@ namespace baracuda::cuda {
 void launch_packed_rows(const SortPlan& plan, const Stream& stream);
 void launch_packed_rows(const GroupPlan& plan, const Stream& stream);
 
-// For longer ones. If the keys are of groups, this also writes their counts and any inverse.
+// For longer ones. If the keys are of groups, this also writes their counts, and any inverse that
+// needs no windows.
 void launch_passes(const SortKeys& keys, const Passes& passes, const Groups& groups,
                    const Stream& stream);
+
+// If the passes have windows, this takes `values` in the sorted order, or else their positions
+// there, to their keys' places in `inverse`. The two may be one array.
+void launch_unsort(const SortKeys& keys, const Passes& passes, const int32_t* values,
+                   int32_t* inverse, const Stream& stream);
 
 }  // namespace baracuda::cuda

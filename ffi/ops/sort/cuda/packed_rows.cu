@@ -73,14 +73,10 @@ struct SortedTile {
 
   JB_DEVICE int place(int i, int column) const { return tile.position(i) - (i - column); }
 
-  JB_DEVICE void copy_key(int i, int64_t slot) const {
-    const int64_t first = (tile.start + tile.position(i)) * encoding.parts;
-    visit_width<8>(encoding.key_bytes(), [&]<class Part>(Part) {
-      const Part* key = reinterpret_cast<const Part*>(encoding.keys) + first;
-      Part* value = reinterpret_cast<Part*>(encoding.values) + slot * encoding.parts;
-      JB_NO_UNROLL
-      for (int part = 0; part < encoding.parts; ++part) value[part] = key[part];
-    });
+  template <class Part>
+  JB_DEVICE Part part(int i, int number) const {
+    return reinterpret_cast<const Part*>(
+        encoding.keys)[(tile.start + tile.position(i)) * encoding.parts + number];
   }
 
   JB_DEVICE void set_inverse(int i, int slot) const { tile.scratch()[tile.position(i)] = slot; }

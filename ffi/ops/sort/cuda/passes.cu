@@ -177,7 +177,7 @@ class Scatter {
     int32_t* places = passes_.places[turn_.buffer] + row_start();
     for_each_slot([&](int slot, Word, uint32_t to) { places[to] = tile_places()[slot]; });
     if (sizeof(Word) == 8 || kFloat || !keys_.are_groups || !turn_.is_last) return;
-    if (groups.inverse) {
+    if (groups.inverse && passes_.windows == 0) {
       int32_t* inverse = groups.inverse + row_start();
       for_each_slot([&](int slot, Word, uint32_t to) { inverse[tile_places()[slot]] = to; });
     }
@@ -299,7 +299,7 @@ class Scatter {
 };
 
 template <class Word, bool kFloat, int kKeys>
-__global__ void __launch_bounds__(kThreads, sizeof(Word) * kKeys <= 64 ? 3 : 2)
+__global__ void __launch_bounds__(kThreads, kKeys == Passes::kFewKeys ? 3 : 2)
     scatter_by_digit(const __grid_constant__ SortKeys keys, const __grid_constant__ Passes passes,
                      const __grid_constant__ Groups groups, int pass) {
   __shared__ uint32_t ticket;
@@ -342,11 +342,12 @@ void launch_passes(const SortKeys& keys, const Passes& passes, const Groups& gro
   if (keys.are_groups && (passes.count > 1 || keys.limit < uint32_t(groups.num_groups))) {
     stream.clear(groups.counts, keys.rows * groups.num_groups * sizeof(int32_t));
   }
-  if (keys.word_bytes() == 8)
-    return launch<uint64_t, Passes::kFewKeys>(keys, passes, groups, stream);
-  passes.thread_keys == Passes::kFewKeys
-      ? launch<uint32_t, Passes::kFewKeys>(keys, passes, groups, stream)
-      : launch<uint32_t, Passes::kManyKeys>(keys, passes, groups, stream);
+  const auto launch_for = [&]<class Word>(Word) {
+    passes.thread_keys == Passes::kFewKeys
+        ? launch<Word, Passes::kFewKeys>(keys, passes, groups, stream)
+        : launch<Word, Passes::many_keys(sizeof(Word))>(keys, passes, groups, stream);
+  };
+  keys.word_bytes() == 8 ? launch_for(uint64_t{}) : launch_for(uint32_t{});
 }
 
 }  // namespace baracuda::cuda

@@ -35,13 +35,17 @@ struct AsSorted {
   const Passes::RowState* rows;
   const int32_t* places;
   int length;
+  bool scatters_inverse;
 
   JB_DEVICE int keys_in(const Link& link) const {
-    if (places && thread_index() == 0)
+    if (scatters_inverse && places && thread_index() == 0)
       prefetch_span(places + link.start, link.elements * sizeof(int32_t));
     return least(most<int>(length - rows[link.row].left_out - link.column, 0), link.elements);
   }
   JB_DEVICE int place(const Link& link, int i) const { return __ldg(places + link.start + i); }
+  JB_DEVICE int place_in_inverse(const Link& link, int i) const {
+    return scatters_inverse ? place(link, i) : link.column + i;
+  }
 };
 
 template <class Key>
@@ -50,12 +54,12 @@ __global__ void __launch_bounds__(kKeyTileThreads, 6)
   encode_chained_tile<Key, false>(sorted, arrangement);
 }
 
-void sort_and_encode(const SortPlan& plan, const Stream& stream) {
+void launch_encoder(const SortPlan& plan, const Stream& stream) {
   const Passes& passes = plan.passes;
-  launch_passes(plan.sort_keys(), passes, {}, stream);
+  const bool scatters_inverse = passes.windows == 0;
   if (!passes.gives_words) {
     const KeyPlaces places = {passes.places[0], passes.rows ? &passes.rows->left_out : nullptr,
-                              sizeof(Passes::RowState) / sizeof(uint32_t)};
+                              sizeof(Passes::RowState) / sizeof(uint32_t), scatters_inverse};
     return launch_encode_elements(plan, places, plan.workspace, stream);
   }
   TiledEncoding sorted = plan;
@@ -66,7 +70,7 @@ void sort_and_encode(const SortPlan& plan, const Stream& stream) {
     stream.launch<encode_sorted_tiles<Key>, kKeyTileThreads>(
         int64_t{plan.num_tiles} + plan.num_padders,
         RunHeads<Key, false>::shared_bytes(plan.heads_per_round), sorted,
-        AsSorted{passes.rows, passes.places[0], plan.length});
+        AsSorted{passes.rows, passes.places[0], plan.length, scatters_inverse});
   });
 }
 
@@ -79,7 +83,9 @@ void run(const SortPlan& plan, const Stream& stream) {
     case SortPlan::Kernel::kPackedByDigits:
       return launch_packed_rows(plan, stream);
     case SortPlan::Kernel::kByDigit:
-      return sort_and_encode(plan, stream);
+      launch_passes(plan.sort_keys(), plan.passes, {}, stream);
+      launch_encoder(plan, stream);
+      return launch_unsort(plan.sort_keys(), plan.passes, plan.inverse, plan.inverse, stream);
     default:
       no_such_kernel();
   }
@@ -90,7 +96,8 @@ void run(const GroupPlan& plan, const Stream& stream) {
     case GroupPlan::Kernel::kPackedRows:
       return launch_packed_rows(plan, stream);
     case GroupPlan::Kernel::kByDigit:
-      return launch_passes(plan.keys, plan.passes, plan.groups, stream);
+      launch_passes(plan.keys, plan.passes, plan.groups, stream);
+      return launch_unsort(plan.keys, plan.passes, nullptr, plan.groups.inverse, stream);
     default:
       no_such_kernel();
   }

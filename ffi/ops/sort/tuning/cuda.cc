@@ -11,7 +11,12 @@ namespace {
 
 // A block that counts digits adds its tallies to the row's, so there are no more than fill a
 // device.
-#define kTallyBlocks tunable("TB", 396)
+constexpr int64_t kTallyBlocks = 396;
+// Large tiles need so many keys to keep a device busy.
+#define kKeysForLargeTiles tunable("LK", 1 << 20)
+// Stores to scattered places are several times slower once those do not stay in the L2 cache.
+#define kMaxScatteredPlaces tunable("MS", 1 << 22)
+#define kMinWindowBits tunable("WN", 19)
 
 // Cuts the lowest `bits` of each part into as few equal digits as have up to `max_bits`.
 void cut_digits(Passes& passes, int parts, int bits, int max_bits) {
@@ -25,11 +30,18 @@ void cut_digits(Passes& passes, int parts, int bits, int max_bits) {
   passes.bin_pairs = (1 << each) / 2 + 1;
 }
 
+void cut_windows(Passes& passes, int length) {
+  if (length <= kMaxScatteredPlaces) return;
+  passes.window_bits =
+      most<int>(std::bit_width((length - 1u) / Passes::kMaxWindows), kMinWindowBits);
+  passes.windows = ((length - 1) >> passes.window_bits) + 1;
+}
+
 // Takes the tables, and the buffers that the caller has not provided.
 void lay_out(Passes& passes, const SortKeys& keys, bool has_places, Workspace& workspace) {
-  passes.thread_keys = keys.word_bytes() == 4 && keys.rows * keys.length >= tunable("LK", 1 << 22)
-                           ? Passes::kManyKeys
-                           : Passes::kFewKeys;
+  passes.thread_keys = keys.rows * keys.length < kKeysForLargeTiles
+                           ? Passes::kFewKeys
+                           : Passes::many_keys(keys.word_bytes());
   const int64_t tiles = ceil_div<int64_t>(keys.length, Passes::kThreads * passes.thread_keys);
   check_block_count(keys.rows * tiles);
   passes.tiles_per_row = Divider(tiles);
@@ -43,10 +55,11 @@ void lay_out(Passes& passes, const SortKeys& keys, bool has_places, Workspace& w
   const auto take_arrays = [&](int64_t element_bytes) {
     return workspace.take<std::byte>(round_up(count * element_bytes, kVectorBytes));
   };
-  if (passes.count > 2 || passes.gives_words) passes.words[0] = take_arrays(keys.word_bytes());
+  if (passes.count > 2 || passes.gives_words)
+    passes.words[0] = take_arrays(passes.count > 2 ? keys.word_bytes() : keys.width);
   if (passes.gives_places && !has_places)
     passes.places[0] = reinterpret_cast<int32_t*>(take_arrays(sizeof(int32_t)));
-  if (passes.count > 1) {
+  if (passes.count > 1 || passes.windows > 0) {
     passes.words[1] = take_arrays(keys.word_bytes() + passes.gives_places * sizeof(int32_t));
     if (passes.words[1])
       passes.places[1] = reinterpret_cast<int32_t*>(passes.words[1] + count * keys.word_bytes());
@@ -56,7 +69,9 @@ void lay_out(Passes& passes, const SortKeys& keys, bool has_places, Workspace& w
   passes.rows = workspace.take<Passes::RowState>(row_bytes);
   passes.totals = workspace.take<uint32_t>(table_bytes);
   passes.statuses = workspace.take<uint64_t>(table_bytes * (tiles - 1));
-  passes.cleared_bytes = row_bytes + table_bytes * tiles;
+  const int64_t window_bytes = keys.rows * passes.windows * int64_t{sizeof(uint32_t)};
+  passes.window_sizes = workspace.take<uint32_t>(window_bytes);
+  passes.cleared_bytes = row_bytes + table_bytes * tiles + window_bytes;
 }
 
 void tune_network(Planned<SortPlan>& planned) {
@@ -84,6 +99,7 @@ void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace) {
   plan.passes.gives_words = plan.parts == 1;
   plan.passes.gives_places = plan.needs_places || plan.parts > 1;
   cut_digits(plan.passes, plan.parts, 8 * plan.key_bytes(), 8);
+  if (plan.needs_inverse) cut_windows(plan.passes, plan.length);
   lay_out(plan.passes, plan.sort_keys(), /*has_places=*/false, workspace);
   if (plan.parts > 1) {
     plan.workspace = workspace.take<uint64_t>(cuda::element_status_bytes(plan));
@@ -102,6 +118,8 @@ void tune_for_cuda(GroupPlan& plan, Workspace& workspace) {
   plan.passes.gives_places = true;
   plan.passes.places[0] = plan.groups.order;
   cut_digits(plan.passes, 1, std::bit_width(most(plan.keys.limit, 1) - 1), Passes::kMaxDigitBits);
+  // In a single pass, a tile writes the inverse of its own places.
+  if (plan.needs_inverse && plan.passes.count > 1) cut_windows(plan.passes, plan.keys.length);
   lay_out(plan.passes, plan.keys, /*has_places=*/true, workspace);
 }
 
