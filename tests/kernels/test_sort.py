@@ -90,7 +90,7 @@ def test_short_rows_with_options_match_numpy(kernels):
                 draw_size(kernels, length),
                 options,
             )
-    kernels.assert_reached("short sorts by digits")
+    kernels.assert_reached("short sorts with options")
 
 
 def test_short_plain_rows_that_the_network_cannot_take(kernels):

@@ -30,7 +30,10 @@ KERNELS = {
     "short encodings": ("encode_short_rows", "encode_packed_rows"),
     "sorts": ("sort_each_row sort_short_rows", "sort_packed_rows"),
     "encodings of parts": ("encode_parts", "encode_elements pad_slots"),
-    "short sorts by digits": ("sort_each_row_by_digits", "sort_packed_by_digits pad_slots"),
+    "short sorts with options": (
+        "rank_short_rows sort_each_row_by_digits",
+        "sort_packed_by_digits pad_slots",
+    ),
     "long sorts": (
         "sort_each_row_by_digits sort_long_rows",
         "tally_digits scatter_by_digit encode_sorted_tiles",

@@ -26,12 +26,14 @@ struct SortPlan : TiledEncoding {
     kByDigit,
     kEachRow,
     kShortRows,
+    kRankedRows,
     kEachRowByDigits,
     kLongRows
   };
   static constexpr std::string_view kKernelNames[] = {
-      "none",          "sort_packed_rows", "sort_packed_by_digits",   "scatter_by_digit",
-      "sort_each_row", "sort_short_rows",  "sort_each_row_by_digits", "sort_long_rows"};
+      "none",          "sort_packed_rows", "sort_packed_by_digits", "scatter_by_digit",
+      "sort_each_row", "sort_short_rows",  "rank_short_rows",       "sort_each_row_by_digits",
+      "sort_long_rows"};
 
   Kernel kernel;
   // Whether `where` is given, `index` or `inverse` wanted, and `inverse` itself. Under `explain`

@@ -11,21 +11,45 @@ int first_of_tile(const Selection& selection, int64_t number) {
   return static_cast<int>(least<int64_t>(number * selection.tile_length, selection.length));
 }
 
-// Appends `first` plus the number of each set bit, and returns the list's new end.
-JB_INLINE int32_t* append_bits(uint64_t word, int first, int32_t* next) {
-  int32_t* end = next + std::popcount(word);
-  do {
-    for (int i = 0; i < KeptList::kBatch; ++i, word &= word - 1) {
-      *next++ = first + std::countr_zero(word);
+// For each byte, the numbers of its set bits and then how many those are.
+struct BitsOfByte {
+  uint16_t numbers[256][8];
+  uint8_t counts[256];
+};
+
+constexpr BitsOfByte kBitsOfByte = [] {
+  BitsOfByte table = {};
+  for (int byte = 0; byte < 256; ++byte) {
+    for (int bit = 0; bit < 8; ++bit) {
+      if (byte >> bit & 1) table.numbers[byte][table.counts[byte]++] = bit;
     }
-  } while (word);
-  return end;
+  }
+  return table;
+}();
+
+// Appends `first` plus the number of each set bit, and returns the list's new end. Either way it
+// writes a fixed number of places, so that only the density has to be predicted.
+JB_INLINE uint16_t* append_bits(uint64_t word, uint16_t first, uint16_t* next) {
+  constexpr int kFewBits = 4;
+  if (const int count = std::popcount(word); count <= kFewBits) {
+    for (int i = 0; i < kFewBits; ++i, word &= word - 1) next[i] = first + std::countr_zero(word);
+    return next + count;
+  }
+  typedef uint16_t Eight __attribute__((vector_size(16), aligned(2)));
+  Eight firsts = Eight{} + first;
+  for (int i = 0; i < kWordBits; i += 8, firsts += 8) {
+    const uint8_t byte = word >> i;
+    *reinterpret_cast<Eight*>(next) =
+        firsts + *reinterpret_cast<const Eight*>(kBitsOfByte.numbers[byte]);
+    next += kBitsOfByte.counts[byte];
+  }
+  return next;
 }
 
 }  // namespace
 
 KeptList::KeptList(const uint8_t* mask, int length) {
-  int32_t* end = places;
+  uint16_t* end = places;
   int first = 0;
   for (; first + kWordBits <= length; first += kWordBits) {
     end = append_bits(pack_flags(mask + first, kWordBits), first, end);

@@ -7,14 +7,12 @@
 namespace baracuda::cpu {
 
 struct KeptList {
-  // Places are written in fours, whether or not there are so many.
-  static constexpr int kBatch = 4;
-
   // Lists which of `length` flags are true.
   KeptList(const uint8_t* mask, int length);
 
   int count;
-  int32_t places[kMaxListed + kBatch];
+  // Places are written up to eight at a time, whether or not there are so many.
+  uint16_t places[kMaxListed + 8];
 };
 
 // The kept slices of a packed tile that have a slot. Both places count from the tile's start.

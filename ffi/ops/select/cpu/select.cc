@@ -70,7 +70,8 @@ int select_range(const SelectPlan& plan, int64_t row, int64_t begin, int64_t end
     const int moved = least(kept.count, plan.size - slot);
     std::byte* slots = plan.result + (row * plan.size + slot) * bytes;
     if (plan.gives_places) {
-      for (int i = 0; i < moved; ++i) reinterpret_cast<int32_t*>(slots)[i] = first + kept.places[i];
+      std::transform(kept.places, kept.places + moved, reinterpret_cast<int32_t*>(slots),
+                     [=](int place) { return int32_t(first) + place; });
     } else if (const std::byte* slices = plan.source + (row * plan.length + first) * bytes;
                kept.count == length) {
       memcpy(slots, slices, moved * bytes);

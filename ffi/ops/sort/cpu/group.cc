@@ -26,27 +26,26 @@ struct GroupsOf {
 };
 
 template <class Key>
-void count_keys(GroupsOf<Key> groups, int begin, int end, int32_t* table) {
+JB_INLINE void count_keys(GroupsOf<Key> groups, int begin, int end, int32_t* table) {
   std::fill_n(table, groups.limit + size_t{1}, 0);
 #pragma GCC unroll 4
   for (int place = begin; place < end; ++place) ++table[groups[place]];
 }
 
 template <class Key>
-void write_places(GroupsOf<Key> groups, int begin, int end, int32_t* cursors, int32_t* order,
-                  int32_t* inverse) {
-  if (inverse) {
-    for (int place = begin; place < end; ++place) {
-      order[inverse[place] = cursors[groups[place]]++] = place;
-    }
-    return;
+JB_INLINE void write_places(GroupsOf<Key> groups, int begin, int end, int32_t* cursors,
+                            int32_t* order, int32_t* inverse) {
+  for (int place = begin; place < end; ++place) {
+    const int32_t slot = cursors[groups[place]]++;
+    order[slot] = place;
+    if (inverse) inverse[place] = slot;
+    prefetch_next_line(order + slot);
   }
-#pragma GCC unroll 4
-  for (int place = begin; place < end; ++place) order[cursors[groups[place]]++] = place;
 }
 
 // Stores the sums of the tables in `counts`, and replaces each entry with where its keys begin.
-void make_cursors(int32_t* tables, int64_t stride, int tiles, int64_t limit, int32_t* counts) {
+JB_INLINE void make_cursors(int32_t* tables, int64_t stride, int tiles, int64_t limit,
+                            int32_t* counts) {
   int32_t total = 0;
   for (int64_t group = 0; group <= limit; ++group) {
     const int32_t before = total;
@@ -61,11 +60,18 @@ void make_cursors(int32_t* tables, int64_t stride, int tiles, int64_t limit, int
 template <class Key>
 void group_by_counting(GroupsOf<Key> groups, int length, const Groups& row, int32_t* tables,
                        int64_t stride, const Team& team) {
+  if (int64_t{groups.limit} < row.num_groups)
+    std::fill(row.counts + groups.limit, row.counts + row.num_groups, 0);
+  if (team.tiles() == 1) {
+    // The same steps inlined, which matters in rows of a few keys.
+    count_keys(groups, 0, length, tables);
+    make_cursors(tables, stride, 1, groups.limit, row.counts);
+    return write_places(groups, 0, length, tables, row.order, row.inverse);
+  }
   team.split(length, [&](int tile, int begin, int end) {
     count_keys(groups, begin, end, tables + tile * stride);
   });
   make_cursors(tables, stride, team.tiles(), groups.limit, row.counts);
-  std::fill(row.counts + groups.limit, row.counts + row.num_groups, 0);
   team.split(length, [&](int tile, int begin, int end) {
     write_places(groups, begin, end, tables + tile * stride, row.order, row.inverse);
   });

@@ -1,7 +1,9 @@
-// The team splits the items into buckets by their most significant digit, until a bucket fits the
-// cache. One thread then sorts it from the least significant digit up if that takes few passes, and
-// otherwise splits it on until the network can take it. A digit in which all items agree moves
-// nothing.
+// The team splits the items into buckets by their most significant digit, and each bucket again,
+// until the network can take it. A digit starts at the highest bit in which its bucket's items
+// differ, so the bits in which they agree cost nothing.
+//
+// Passes from the least significant digit up are as fast on distinct keys, but half as fast on
+// repeated ones: those become neighbours, and each then waits for the other's cursor.
 
 #include "ops/sort/cpu/radix_sort.h"
 
@@ -15,11 +17,14 @@ namespace {
 
 // Each bucket is a stream of writes, and more of them miss the first-level cache and the TLB.
 constexpr int kSplitBits = 8;
-// With its spare, such a bucket stays in the second-level cache.
-constexpr int64_t kCachedBytes = 256 * 1024;
-constexpr int kMaxCachedBits = 11, kMaxCachedPasses = 3;
-// Up to here, the network is faster than a pass for each digit.
-constexpr int kMaxNetworkBytes = 1024;
+// Up to here the network is faster than one more split. It compares narrow items the faster.
+template <class Item>
+constexpr int kMaxNetworkItems = sizeof(Item) == 4 ? 1024 : 256;
+// The network costs as much as for the next power of two, so small buckets are joined up to this.
+template <class Item>
+constexpr int kJoinedItems = sizeof(Item) == 4 ? 256 : 64;
+// A split aims at buckets of 2^(this - 1) to 2^this items.
+constexpr int kBucketLevels = 5;
 
 struct DigitOf {
   int shift, bits;
@@ -43,7 +48,9 @@ void scatter(const Item* items, int count, DigitOf digit, uint32_t* cursors, Ite
 #pragma GCC unroll 4
   for (int i = 0; i < count; ++i) {
     const Item item = items[i];
-    result[cursors[digit(item)]++] = item;
+    Item* slot = result + cursors[digit(item)]++;
+    *slot = item;
+    prefetch_next_line(slot);
   }
 }
 
@@ -57,28 +64,27 @@ void sort_few(Item* items, int count) {
   }
 }
 
-// Returns the buffer in which the items end up.
+// The number of bits up to the highest in which some items differ, which is `high` at most.
 template <class Item>
-[[gnu::noinline]] Item* sort_upwards(Item* items, Item* spare, int count, int low, int high,
-                                     int passes) {
-  uint32_t bins[1 << kMaxCachedBits];
-  for (; passes > 0; --passes) {
-    const DigitOf digit = {low, ceil_div(high - low, passes)};
-    low += digit.bits;
-    tally(items, count, digit, bins);
-    if (bins[digit(items[0])] == uint32_t(count)) continue;
-    for (uint32_t bin = 0, end = digit.bins(), total = 0; bin < end; ++bin) {
-      total += std::exchange(bins[bin], total);
-    }
-    scatter(items, count, digit, bins, spare);
-    std::swap(items, spare);
-  }
-  return items;
+int differing_bits(const Item* items, int count, int high, const Team& team) {
+  // A few items usually settle it.
+  constexpr int kProbed = 16;
+  Item probed = 0;
+  for (int i = 1; i < least(count, kProbed); ++i) probed |= items[i] ^ items[0];
+  if (int(std::bit_width(probed)) == high) return high;
+
+  Item of_tile[Team::kMaxTiles];
+  team.split(count, [&](int tile, int begin, int end) {
+    Item changed = 0;
+    for (int i = begin; i < end; ++i) changed |= items[i] ^ items[0];
+    of_tile[tile] = changed;
+  });
+  return std::bit_width(*std::max_element(of_tile, of_tile + team.tiles()));
 }
 
-// Moves the items to `buckets` and notes where each begins, unless all belong in one.
+// Moves the items to `buckets` and notes where each begins.
 template <class Item>
-[[gnu::noinline]] bool split(const Item* items, Item* buckets, int count, DigitOf digit,
+[[gnu::noinline]] void split(const Item* items, Item* buckets, int count, DigitOf digit,
                              const Team& team, int* begins) {
   uint32_t bins[Team::kMaxTiles][1 << kSplitBits];
   team.split(count, [&](int tile, int begin, int end) {
@@ -90,46 +96,57 @@ template <class Item>
     for (int tile = 0; tile < team.tiles(); ++tile) total += std::exchange(bins[tile][bin], total);
   }
   begins[digit.bins()] = count;
-  if (const size_t bin = digit(items[0]); begins[bin + 1] - begins[bin] == count) return false;
   team.split(count, [&](int tile, int begin, int end) {
     scatter(items + begin, end - begin, digit, bins[tile], buckets);
   });
-  return true;
 }
 
-// `result` is `items` or `spare`.
+// Joins neighbouring buckets that have up to `limit` items together. Returns how many are left.
+int join_buckets(int* begins, int count, int limit) {
+  int joined = 0;
+  for (int bin = 1; bin < count; ++bin) {
+    const bool is_full = begins[bin + 1] - begins[joined] > limit && begins[bin] > begins[joined];
+    begins[joined + 1] = begins[bin];
+    joined += is_full;
+  }
+  begins[joined + 1] = begins[count];
+  return joined + 1;
+}
+
+// `result` is `items` or `spare`. The items differ in no bit from `high` on.
 template <class Item>
 void sort_into(Item* result, Item* items, Item* spare, int count, int low, int high,
                const Team& team) {
-  const int64_t bytes = count * int64_t{sizeof(Item)};
+  if (high > low) high = differing_bits(items, count, high, team);
+  // A split that takes all the bits needs no network after it.
   const int levels = std::bit_width(unsigned(count));
-  // A digit has fewer bins than there are items.
-  const int passes = ceil_div(high - low, std::clamp(levels - 2, 1, kMaxCachedBits));
-  if (bytes <= kMaxNetworkBytes) {
-    if (passes > 0) sort_few(items, count);
-  } else if (passes == 0 || (bytes <= kCachedBytes && passes <= kMaxCachedPasses)) {
-    items = sort_upwards(items, spare, count, low, high, passes);
-  } else {
-    // Buckets of 32 to 64 items suit the network.
-    const int bits = std::min({high - low, kSplitBits, levels - 6});
-    const DigitOf digit = {high - bits, bits};
-    int begins[(1 << kSplitBits) + 1];
-    if (!split(items, spare, count, digit, team, begins)) {
-      return sort_into(result, items, spare, count, low, digit.shift, team);
-    }
-    const auto sort_bucket = [&](int bin, bool takes_large) {
-      const int begin = begins[bin], size = begins[bin + 1] - begin;
-      // One thread would still be at such a bucket when the others are done.
-      const bool is_large = team.tiles() > 1 && size > count / (2 * team.tiles());
-      if (size == 0 || is_large != takes_large) return;
-      sort_into(result + begin, spare + begin, items + begin, size, low, digit.shift,
-                team.at_most(is_large ? Team::most_tiles(size) : 1));
-    };
-    team.for_each(digit.bins(), [&](int bin) { sort_bucket(bin, false); });
-    for (int bin = 0; team.tiles() > 1 && bin < digit.bins(); ++bin) sort_bucket(bin, true);
+  const bool is_last = high - low <= least(kSplitBits, levels - 2);
+  if (high <= low || (!is_last && count <= kMaxNetworkItems<Item>)) {
+    if (high > low) sort_few(items, count);
+    if (items != result) std::copy_n(items, count, result);
     return;
   }
-  if (items != result) memcpy(result, items, bytes);
+  const int bits =
+      is_last ? high - low : std::min({high - low, kSplitBits, levels - kBucketLevels});
+  const DigitOf digit = {high - bits, bits};
+  int begins[(1 << kSplitBits) + 1];
+  split(items, spare, count, digit, team, begins);
+  if (is_last && team.tiles() == 1) {
+    if (spare != result) std::copy_n(spare, count, result);
+    return;
+  }
+  const int buckets =
+      is_last ? digit.bins() : join_buckets(begins, digit.bins(), kJoinedItems<Item>);
+  const auto sort_bucket = [&](int bin, bool takes_large) {
+    const int begin = begins[bin], size = begins[bin + 1] - begin;
+    // One thread would still be at such a bucket when the others are done.
+    const bool is_large = team.tiles() > 1 && size > count / (2 * team.tiles());
+    if (size == 0 || is_large != takes_large) return;
+    sort_into(result + begin, spare + begin, items + begin, size, low, is_last ? low : high,
+              team.at_most(is_large ? Team::most_tiles(size) : 1));
+  };
+  team.for_each(buckets, [&](int bin) { sort_bucket(bin, false); });
+  for (int bin = 0; team.tiles() > 1 && bin < buckets; ++bin) sort_bucket(bin, true);
 }
 
 }  // namespace

@@ -1,11 +1,12 @@
 // `unique` on the CPU.
 //
 // In the plainest calls, each short row is sorted into a buffer on the stack and encoded from
-// there, and neither sort has a branch that depends on the keys. The other calls go by the keys'
-// digits: threads take whole rows, or share each of a few long ones.
+// there, and neither sort has a branch that depends on the keys. In the others, a row of a few keys
+// is ranked, and a longer one goes by its digits: threads take whole rows, or share each of a few.
 
 #include "cpu/run_heads.h"
 #include "cpu/short_rows.h"
+#include "ops/sort/cpu/ranked_rows.h"
 #include "ops/sort/cpu/sort_row.h"
 #include "ops/sort/cpu/unique_row.h"
 #include "ops/sort/ordinals.h"
@@ -57,6 +58,12 @@ void sort_each_row(const SortPlan& plan, const Threads& threads) {
   });
 }
 
+void rank_short_rows(const SortPlan& plan, const Threads& threads) {
+  for_each_group(plan, threads, [&](int64_t first_row, int rows, const void*) {
+    encode_by_ranking(plan, first_row, rows);
+  });
+}
+
 void sort_each_row_by_digits(const SortPlan& plan, const Threads& threads) {
   const int64_t bytes = (int64_t{plan.length} + plan.size) * kSortedKeyBytes;
   threads.for_ranges(plan.rows, bytes, [&](int64_t begin, int64_t end) {
@@ -84,6 +91,8 @@ void run(const SortPlan& plan, const Threads& threads) {
         return sort_each_row<Key>(plan, threads);
       case SortPlan::Kernel::kShortRows:
         return sort_short_rows<Key>(plan, threads);
+      case SortPlan::Kernel::kRankedRows:
+        return rank_short_rows(plan, threads);
       case SortPlan::Kernel::kEachRowByDigits:
         return sort_each_row_by_digits(plan, threads);
       case SortPlan::Kernel::kLongRows:

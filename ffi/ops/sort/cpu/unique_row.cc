@@ -187,17 +187,23 @@ struct SortedItems {
 template <class Item>
 int write_runs(const Packing& packing, SortedItems<Item> sorted, const RowResults& results,
                int begin, int end, int slot) {
+  // The places are in no order, so they are fetched this many items before they are written.
+  constexpr int kAhead = 32;
   int last_head = begin;
   for_each_block(begin, end, [&, sorted](int first, int count) {
     // The heads of the block follow the last one before it.
     int heads[1 + kBlockKeys + 1], runs = 0;
     int32_t* inverse = results.inverse;
     Item previous = first == begin ? ~sorted.items[first] : sorted.items[first - 1];
-    for (int i = first, before = slot - 1, size = results.size; i < first + count; ++i) {
+    for (int i = first, before = slot - 1, size = results.size, last = end - 1; i < first + count;
+         ++i) {
       const Item item = sorted.items[i];
       heads[1 + runs] = i;
       runs += (item ^ std::exchange(previous, item)) >> sorted.layout.place_bits != 0;
-      if (inverse) inverse[sorted.layout.place(item)] = least(before + runs, size);
+      if (!inverse) continue;
+      inverse[sorted.layout.place(item)] = least(before + runs, size);
+      __builtin_prefetch(inverse + sorted.layout.place(sorted.items[i + least(kAhead, last - i)]),
+                         1);
     }
     heads[0] = last_head;
     last_head = heads[runs];

@@ -22,9 +22,13 @@ void take_scratch(Plan& plan, int64_t rows, int length, bool is_narrow, Workspac
 void tune_for_cpu(Planned<SortPlan>& planned, Workspace& workspace) {
   using Kernel = SortPlan::Kernel;
   SortPlan& plan = planned.plan;
+  const bool is_short = plan.length <= kMaxInsertedLength && plan.size <= cpu::kMaxShortRowSlots;
   if (plan.fits_network()) {
-    const bool is_short = plan.length <= kMaxInsertedLength && plan.size <= cpu::kMaxShortRowSlots;
     plan.kernel = is_short ? Kernel::kShortRows : Kernel::kEachRow;
+    return;
+  }
+  if (is_short) {
+    plan.kernel = Kernel::kRankedRows;
     return;
   }
   plan.kernel = is_shared(plan.rows, plan.length) ? Kernel::kLongRows : Kernel::kEachRowByDigits;
