@@ -147,8 +147,9 @@ def problems(kernels, elements):
 
 
 @pytest.mark.parametrize("built_for", jb.native_platforms())
-def test_every_problem_launches_the_kernel_that_its_plan_names(built_for):
-    kernels, launched = Kernels(built_for), set()
+def test_every_problem_launches_the_kernel_that_its_plan_and_explain_name(built_for):
+    """The first problem that gets each kernel, with each index width, goes through `explain`."""
+    kernels, launched, explained = Kernels(built_for), set(), set()
     for _ in range(3000):
         for op, *operands in problems(kernels, kernels.length(2**34)):
             plan = kernels.plan(op, *operands)
@@ -157,23 +158,13 @@ def test_every_problem_launches_the_kernel_that_its_plan_names(built_for):
             if operands[0].size * operands[0].dtype.itemsize > MAX_LENGTH:
                 assert plan["index_bits"] == 64
             launched |= plan["launched"]
-    assert launched == kernels.names(*KERNELS)
-
-
-@pytest.mark.parametrize("built_for", jb.native_platforms())
-def test_explain_names_the_kernel_that_the_dispatch_launches(built_for):
-    """The first problem that gets each kernel, with each index width, goes through `explain`."""
-    kernels, explained = Kernels(built_for), set()
-    for _ in range(3000):
-        for op, *operands in problems(kernels, kernels.length(2**34)):
-            rehearsed = kernels.plan(op, *operands)
-            (launched,) = rehearsed["launched"] & {rehearsed["kernel"]}
-            if (case := (launched, op.name, rehearsed["index_bits"])) not in explained:
+            if (case := (plan["kernel"], op.name, plan["index_bits"])) not in explained:
                 explained.add(case)
                 with jax.enable_x64(True):
-                    (plan,) = jb.explain(op, *operands, platform=built_for)
-                assert (plan.kernel, plan.op, plan.index_bits) == case
-    assert {name for name, *_ in explained} == kernels.names(*KERNELS) - AIDES
+                    (told,) = jb.explain(op, *operands, platform=built_for)
+                assert (told.kernel, told.op, told.index_bits) == case
+    assert launched == kernels.names(*KERNELS)
+    assert {name for name, *_ in explained} == launched - AIDES
 
 
 @pytest.mark.parametrize("built_for", jb.native_platforms())
