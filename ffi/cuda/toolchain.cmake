@@ -50,13 +50,20 @@ if(NOT CMAKE_CUDA_COMPILER)
 endif()
 
 if(CMAKE_CUDA_COMPILER MATCHES "${in_a_wheel}")
+  string(REGEX REPLACE "/bin/nvcc$" "" CUDA_WHEELS_DIR "${CMAKE_CUDA_COMPILER}")
+  keep_in_place(CUDA_WHEELS_DIR bin/* include/* lib/libcuda* nvvm/*)
+  set(CMAKE_CUDA_COMPILER "${CUDA_WHEELS_DIR}/bin/nvcc")
   # The wheels keep their libraries in lib, where nvcc looks in lib64.
-  cmake_path(SET wheel_libraries NORMALIZE "${CMAKE_CUDA_COMPILER}/../../lib")
-  string(APPEND CMAKE_CUDA_FLAGS " -L\"${wheel_libraries}\"")
-  link_directories("${wheel_libraries}")
+  string(APPEND CMAKE_CUDA_FLAGS " -L\"${CUDA_WHEELS_DIR}/lib\"")
+  link_directories("${CUDA_WHEELS_DIR}/lib")
 endif()
 
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+if(DEFINED CMAKE_CUDA_ARCHITECTURES OR NOT "$ENV{CUDAARCHS}" STREQUAL "")
+  # The user has chosen.
+elseif(JAX_BARACUDA_RELEASE)
+  # Machine code also runs on the later minor versions of its major one, such as 10.3 and 12.1.
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 86-real 89-real 90-real 100-real 120)
+else()
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
                   OUTPUT_VARIABLE present ERROR_QUIET)
   string(REGEX MATCHALL "[0-9]+\\.[0-9]" present "${present}")
@@ -75,5 +82,9 @@ set(CMAKE_CUDA_STANDARD_REQUIRED ON)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 enable_language(CUDA)
+if(JAX_BARACUDA_RELEASE AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  message(FATAL_ERROR "A release needs CUDA 12, whose runtime works with the drivers of 12 and 13 "
+                      "alike, got ${CMAKE_CUDA_COMPILER_VERSION}. Name another nvcc in CUDACXX.")
+endif()
 message(STATUS "jax-baracuda: building CUDA kernels for ${CMAKE_CUDA_ARCHITECTURES} with "
                "${CMAKE_CUDA_COMPILER}.")
