@@ -168,6 +168,18 @@ def test_every_problem_launches_the_kernel_that_its_plan_and_explain_name(built_
 
 
 @pytest.mark.parametrize("built_for", jb.native_platforms())
+def test_softmax_has_room_for_the_states_of_short_segments_and_their_gaps(built_for):
+    kernels = Kernels(built_for)
+    for dtype, size, segments, features in itertools.product(
+        FLOATS[2:], [8, 64, 200], [1, 16, 91], [31, 64, 100, 128]
+    ):
+        x, cuts = Type((8, size, features), dtype), [Type((segments,), np.int32)] * 2
+        for op, *terms in [(SegmentSoftmax, x), (SegmentSoftmaxGrad, x, x)]:
+            plan = kernels.plan(op("native", 1, True), *terms, *cuts)
+            assert plan["kernel"] in plan["launched"]
+
+
+@pytest.mark.parametrize("built_for", jb.native_platforms())
 def test_sorts_fit_the_workspace_of_stored_programs(built_for):
     """The formulas are written out, since stored programs keep theirs if an operation's changes."""
     kernels = Kernels(built_for)

@@ -172,6 +172,15 @@ def test_segments_across_very_many_pieces(kernels, features):
         assert_same(y[0], np.concatenate([*expected, 0 * parts[-1]]))
 
 
+@pytest.mark.parametrize(("size", "features"), [(4_200_001, ()), (1601, (4101,))])
+def test_softmax_of_more_pieces_than_wait_for_each_other(kernels, size, features):
+    if kernels.platform == "cpu":
+        pytest.skip("only the CUDA kernels change at this size")
+    counts = np.int32([3, size - 40, 30])
+    check_softmax(kernels, F32, 1, [counts], size, features)
+    check_softmax_gradient(kernels, F32, 1, [counts], size, features)
+
+
 def test_recurrence_keeps_its_order_across_many_pieces(kernels):
     for _ in range(2):
         check_recurrence(kernels, F32, 1, [np.array([7, 200_000, 3])], 200_020, ())

@@ -10,7 +10,6 @@
 
 #include <cub/block/block_load.cuh>
 #include <cub/block/block_store.cuh>
-#include "base/tunable.h"
 
 namespace baracuda::cuda {
 namespace {
@@ -19,16 +18,15 @@ namespace {
 // odd, so that the threads' entries lie on different banks.
 constexpr int kFewThreads = 512, kFewEach = 5, kManyThreads = 1024, kManyEach = 11;
 
-// From so many chunks on, starting a block for each would take longer than adding them up.
-constexpr int64_t kManyChunks = 1024;
-constexpr int kTotalThreads = 256;
+// For many short chunks, starting a block for each would take longer than adding them up.
+constexpr int kManyChunks = 1024, kShortChunk = 512;
 
 // `kThreads` take a chunk. A row's last is left out: nothing starts after it.
 template <int kThreads>
-__global__ void __launch_bounds__(kTotalThreads)
+__global__ void __launch_bounds__(kPortionThreads)
     total_chunks(const __grid_constant__ Partition partition, Divider chunks_per_row,
                  uint32_t count) {
-  const uint32_t number = blockIdx.x * (kTotalThreads / kThreads) + threadIdx.x / kThreads;
+  const uint32_t number = blockIdx.x * (kPortionThreads / kThreads) + threadIdx.x / kThreads;
   if (number >= count) return;
   // Backwards, so that the cache is left with the counts that the next kernel needs first.
   uint32_t row = count - 1 - number;
@@ -71,11 +69,12 @@ void tabulate_chunks(const Partition& partition, const Stream& stream) {
   const int totals = partition.num_chunks - 1;
   const uint32_t count = check_block_count(partition.table_rows() * totals);
   const auto launch_totals = [&]<int kThreads>() {
-    stream.launch<total_chunks<kThreads>, kTotalThreads>(ceil_div(count, kTotalThreads / kThreads),
-                                                         0, partition, Divider(totals), count);
+    stream.launch<total_chunks<kThreads>, kPortionThreads>(
+        ceil_div(count, kPortionThreads / kThreads), 0, partition, Divider(totals), count);
   };
-  count < tunable("MK", kManyChunks) ? launch_totals.template operator()<kTotalThreads>()
-                                     : launch_totals.template operator()<kWarpSize>();
+  count<kManyChunks || partition.chunk_segments> kShortChunk
+      ? launch_totals.template operator()<kPortionThreads>()
+      : launch_totals.template operator()<kWarpSize>();
   if (partition.num_chunks > kFewThreads * kFewEach) {
     stream.launch<scan_chunks<kManyThreads, kManyEach>, kManyThreads>(partition.table_rows(), 0,
                                                                       partition);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "cuda/scan.cuh"
+#include "cuda/staging.cuh"
 #include "cuda/stream.h"
 #include "ops/segments/partition.h"
 
@@ -57,13 +58,27 @@ JB_DEVICE uint32_t total_of_chunk(const Partition& partition, int64_t row, int c
   return reach;
 }
 
-// The last chunk whose first step is not after `step`, probing with the whole block.
-JB_DEVICE int search_chunks(const Partition& partition, const int32_t* starts, uint32_t step) {
+// The last chunk whose first step is not after `step`.
+JB_DEVICE Chunk search_chunks(const Partition& partition, const int32_t* starts, uint32_t step) {
+  // So far ahead, the table is fetched for later blocks. The data has pushed it out of the cache.
+  constexpr int kAhead = 1024;
   int low = 0, high = partition.num_chunks;
-  // Even counts put it near this guess, which saves all the other probes.
+  // Even counts put it near this guess, where each warp looks by itself.
   const int guess =
       static_cast<int>(float(step) * float(high) / float(partition.num_steps.divisor));
-  int first = most(least(guess - kPortionThreads / 2, high - kPortionThreads), 0), stride = 1;
+  const int nearby = most(least(guess - kWarpSize / 2, high - kWarpSize), 0),
+            own = nearby + thread_index() % kWarpSize;
+  const int start = starts[own];
+  if (thread_index() == 0) prefetch_sector(starts + least(guess + kAhead, high - 1));
+  const int passed = __popc(__ballot_sync(kAllLanes, partition.first_step(own, start) <= step));
+  if (0 < passed && passed < kWarpSize) {
+    return {nearby + passed - 1, __shfl_sync(kAllLanes, start, passed - 1),
+            __shfl_sync(kAllLanes, start, passed)};
+  }
+
+  // Otherwise the whole block probes, at first beside that.
+  passed == 0 ? high = nearby : low = nearby + kWarpSize - 1;
+  int first = passed == 0 ? most(high - kPortionThreads, 0) : low, stride = 1;
   while (high - low > 1) {
     const int probe = first + thread_index() * stride;
     const int reached =
@@ -73,7 +88,7 @@ JB_DEVICE int search_chunks(const Partition& partition, const int32_t* starts, u
     first = low;
     stride = ceil_div<uint32_t>(high - low, kPortionThreads);
   }
-  return low;
+  return partition.chunk(starts, low);
 }
 
 JB_DEVICE Portion find_portion(const Partition& partition, uint32_t number) {
@@ -84,8 +99,7 @@ JB_DEVICE Portion find_portion(const Partition& partition, uint32_t number) {
 
   const int32_t* table = partition.table_of(row);
   if (chunks > kPortionThreads) {
-    return partition.portion(row, step,
-                             partition.chunk(table, search_chunks(partition, table, step)));
+    return partition.portion(row, step, search_chunks(partition, table, step));
   }
   __shared__ Chunk found;
   const int i = thread_index();

@@ -2,15 +2,14 @@
 
 #include <cmath>
 
-#include "base/tunable.h"
 #include "cuda/sizes.h"
 
 namespace baracuda {
 namespace {
 
-// The part of a piece that is left for a chunk's counts being larger than the mean.
-#define kSlack (tunable("SL", 125) / 1000.0)
-
+// The counts of so many segments add up to nearer their mean.
+constexpr int64_t kSteadySegments = 800;
+constexpr double kSteadySlack = 0.08;
 // Blocks walk whole rows only where there are more than the blocks that run at once.
 constexpr int64_t kMinWalkedRows = 1200;
 constexpr int64_t kFewBytesPerSegment = 32;
@@ -19,8 +18,7 @@ constexpr int64_t kFewBytesPerSegment = 32;
 constexpr int64_t kPiecesPerChunk = 16, kFewestChunkSegments = 256;
 // With staged slices so large, a shorter chunk has enough work even if its segments are short. A
 // long row of them takes one of under three counts for each thread.
-constexpr int64_t kLargeSliceBytes = 12;
-#define kLargeSlicesChunkSegments tunable("LC", 300)
+constexpr int64_t kLargeSliceBytes = 12, kLargeSlicesChunkSegments = 300;
 
 // Starts make each count take twice the work and the shared memory.
 constexpr int64_t kPlacedChunkSegments = 600;
@@ -29,12 +27,13 @@ constexpr int64_t kSpareBytes = 32;
 
 }  // namespace
 
-void cut(Partition& partition, int64_t min_segments, int64_t max_segments, int64_t max_slots) {
+void cut(Partition& partition, int64_t min_segments, int64_t max_segments, int64_t max_slots,
+         double slack) {
   const double segments_per_piece =
       double(max_slots) * most(partition.segments, 1) / most(partition.size, 1);
-  const double most_pieces = most(std::floor(max_segments / segments_per_piece + kSlack), 1);
+  const double most_pieces = most(std::floor(max_segments / segments_per_piece + slack), 1);
   const double pieces =
-      least(std::ceil(min_segments / segments_per_piece + kSlack), most_pieces) - kSlack;
+      least(std::ceil(min_segments / segments_per_piece + slack), most_pieces) - slack;
   const auto fitting =
       int64_t(std::clamp<double>(pieces * segments_per_piece, min_segments / 2, max_segments));
   partition.cut_counts(partition.segments <= 2 * fitting ? max_segments : fitting);
@@ -84,13 +83,13 @@ void Room::cut(SlicesPlan& plan, int64_t slots, int64_t max_slots, int64_t max_s
   // More chunks than a block has threads would take another launch.
   const int64_t wanted = most(kPiecesPerChunk * segments_per_piece,
                               ceil_div<int64_t>(partition.segments, kPortionThreads));
-  int64_t enough =
-      partition.starts.is_given() ? kPlacedChunkSegments : tunable("MC", kMinChunkSegments);
+  int64_t enough = partition.starts.is_given() ? kPlacedChunkSegments : kMinChunkSegments;
   if (partition.segments > 2 * kMinChunkSegments && plan.stage_pitch >= kLargeSliceBytes) {
     enough = kLargeSlicesChunkSegments;
   }
   const int64_t min_segments = std::clamp(wanted, kFewestChunkSegments, enough);
-  baracuda::cut(partition, least(min_segments, max_segments), max_segments, slots);
+  baracuda::cut(partition, least(min_segments, max_segments), max_segments, slots,
+                segments_per_piece >= kSteadySegments ? kSteadySlack : kSlack);
 }
 
 void set_lanes(SlicesPlan& plan, int64_t lanes, int vector_size) {

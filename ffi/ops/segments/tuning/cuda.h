@@ -18,9 +18,13 @@ inline constexpr int64_t kMaxStagedBytes = 52 * 1024;
 // A chunk has up to so many segments even if a block's states of them are more than it wants.
 inline constexpr int64_t kFewestKeptSegments = 16;
 
+// The part of a piece that is left for a chunk's counts being larger than the mean.
+inline constexpr double kSlack = 0.125;
+
 // Cuts a partition. Where a row has several chunks, most of them are made to nearly fill whole
 // pieces. A single chunk needs no table, which is worth scanning it again for each of a few pieces.
-void cut(Partition& partition, int64_t min_segments, int64_t max_segments, int64_t max_slots);
+void cut(Partition& partition, int64_t min_segments, int64_t max_segments, int64_t max_slots,
+         double slack = kSlack);
 
 // Lets each block walk a row, where that is faster than a table of the chunks.
 void consider_walking_rows(Partition& partition, int64_t slice_bytes);

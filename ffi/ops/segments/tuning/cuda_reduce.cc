@@ -1,6 +1,5 @@
 // Chooses the kernel of a reduction on CUDA, and cuts it into blocks.
 
-#include "base/tunable.h"
 #include "cuda/sizes.h"
 #include "ops/segments/reduce_segments.h"
 #include "ops/segments/tuning/cuda.h"
@@ -14,17 +13,13 @@ using cuda::kSectorBytes;
 constexpr int64_t kMinWideSliceBytes = 128;
 // What a block keeps in shared memory. Two-byte terms take more instructions for each byte, and do
 // better with more blocks beside them.
-int64_t staged_bytes(int width) {
-  return width > 2 ? tunable("RS", 34 * 1024) : 252 * kPortionThreads;
-}
+constexpr int64_t staged_bytes(int width) { return width > 2 ? 34 * 1024 : 252 * kPortionThreads; }
 // One feature is dealt out in an odd number of vectors for each thread, and may start within one.
-int64_t packed_vectors(int width) { return width > 2 ? tunable("RV", 17) : 13; }
+constexpr int64_t packed_vectors(int width) { return width > 2 ? 17 : 13; }
 constexpr int64_t kFewFeatures = 4, kFewCounts = 600;
 // What a block reduces from global memory, and where it also writes more than an eighth of that.
-#define kWideBytes tunable("RW", 96 * 1024)
-constexpr int64_t kWideBytesIfWritesMany = 64 * 1024;
-#define kMaxWideLanes tunable("RL", 16)
-
+constexpr int64_t kWideBytes = 96 * 1024, kWideBytesIfWritesMany = 64 * 1024;
+constexpr int64_t kMaxWideLanes = 16;
 // The slices of so many slots of an order are kept in shared memory.
 constexpr int64_t kMaxOrderedSlots = 2048;
 

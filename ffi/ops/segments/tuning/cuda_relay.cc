@@ -1,6 +1,5 @@
 // Cuts the scan and the softmax into blocks for CUDA.
 
-#include "base/tunable.h"
 #include "cuda/sizes.h"
 #include "ops/segments/scan_segments.h"
 #include "ops/segments/softmax_segments.h"
@@ -13,16 +12,15 @@ namespace {
 constexpr int64_t kScanBytes = 36 * 1024;
 // All the dynamic shared memory of a softmax, and the least and most of it for the fragments'
 // states.
-#define kSoftmaxBytes tunable("SB", 43 * 1024 + 256)
-constexpr int64_t kFewStatesBytes = 3 * 1024, kMaxStatesBytes = 26 * 1024;
+constexpr int64_t kSoftmaxBytes = 43 * 1024 + 256, kFewStatesBytes = 3 * 1024,
+                  kMaxStatesBytes = 26 * 1024;
 // The widest slices that are taken whole, and the parts of wider ones. A softmax has narrower
 // parts: its pieces are then longer, and it reads fewer segments twice.
 constexpr int64_t kScanWholeBytes = 512, kScanPartBytes = 256;
-#define kSoftmaxWholeBytes tunable("SW", 256)
-#define kSoftmaxPartBytes tunable("SP", 128)
+constexpr int64_t kSoftmaxWholeBytes = 256, kSoftmaxPartBytes = 128;
 
 // The blocks that can wait for one segment, with others still running beside them.
-#define kMaxWaitingBlocks tunable("WB", 400)
+constexpr int kMaxWaitingBlocks = 400;
 
 // Returns the bytes that the blocks pass on at each boundary.
 int64_t node_bytes(const RelayPlan& plan) { return 2 * plan.features * plan.state_bytes; }
@@ -74,7 +72,12 @@ void tune_for_cuda(ScanSegmentsPlan& plan, Workspace& workspace) {
 void tune_for_cuda(SoftmaxSegmentsPlan& plan, Workspace& workspace) {
   const Partition& partition = plan.partition;
   const Room room(plan, workspace, node_bytes(plan) + sizeof(OpenFragment), /*keeps_states=*/true);
-  set_staged_lanes(plan, lanes_for(plan, room, kSoftmaxWholeBytes, kSoftmaxPartBytes));
+  // The states of the shortest chunk have to fit, with those of its gaps.
+  const int64_t lane_bytes =
+      kFewestKeptSegments * partition.fragments_per_segment() * plan.state_bytes;
+  const int64_t widest = kMaxStatesBytes / lane_bytes * plan.width;
+  set_staged_lanes(plan, lanes_for(plan, room, least(kSoftmaxWholeBytes, widest),
+                                   least(kSoftmaxPartBytes, widest)));
 
   // The states and the terms share the memory as they would for segments of the mean length.
   const int64_t segment_bytes = plan.lanes * plan.state_bytes * partition.fragments_per_segment();

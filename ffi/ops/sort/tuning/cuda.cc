@@ -1,6 +1,5 @@
 // Chooses how rows are sorted on CUDA, and lays out the passes over long ones.
 
-#include "base/tunable.h"
 #include "cuda/encode_elements.h"
 #include "cuda/key_tiles.h"
 #include "ops/sort/group.h"
@@ -13,10 +12,9 @@ namespace {
 // device.
 constexpr int64_t kTallyBlocks = 396;
 // Large tiles need so many keys to keep a device busy.
-#define kKeysForLargeTiles tunable("LK", 1 << 20)
+constexpr int64_t kKeysForLargeTiles = 1 << 20;
 // Stores to scattered places are several times slower once those do not stay in the L2 cache.
-#define kMaxScatteredPlaces tunable("MS", 1 << 22)
-#define kMinWindowBits tunable("WN", 19)
+constexpr int kMaxScatteredPlaces = 1 << 22, kMinWindowBits = 19;
 
 // Cuts the lowest `bits` of each part into as few equal digits as have up to `max_bits`.
 void cut_digits(Passes& passes, int parts, int bits, int max_bits) {
