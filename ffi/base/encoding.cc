@@ -20,6 +20,15 @@ Equality equality_of(DType dtype, bool equal_nan) {
 
 }  // namespace
 
+void Encoding::merge_parts() {
+  const int bytes = parts * key_bytes();
+  const bool is_word =
+      std::has_single_bit(unsigned(bytes)) && bytes <= least(common_alignment(keys, values), 8);
+  if (!is_word || equality.is_float || fill.row_stride != 0) return;
+  merged = std::exchange(parts, 1);
+  by_parts = Divider(1);
+}
+
 Encoding check_encoding(const Call& call, bool has_parts) {
   const bool masked = call.operands.size() == 3;
   const bool index = call.integer("index"), inverse = call.integer("inverse");

@@ -25,11 +25,25 @@ struct Encoding {
   // Whether they have a sign, as floats do.
   bool is_signed;
 
+  // The parts that `merge_parts` has made one of.
+  int merged = 1;
+
   // Of each part.
-  JB_INLINE int key_bytes() const { return fill.width; }
+  JB_INLINE int key_bytes() const { return fill.width * merged; }
+
   JB_INLINE KeyOrder key_order() const {
-    return {equality, uint64_t{is_signed} << (8 * key_bytes() - 1)};
+    return {equality, is_signed ? each_part(uint64_t{1} << (8 * fill.width - 1)) : 0};
   }
+
+  // Repeats an element's bits for each part that was merged.
+  JB_INLINE uint64_t each_part(uint64_t bits) const {
+    for (int parts = 1; parts < merged; parts *= 2) bits |= bits << 8 * fill.width * parts;
+    return bits;
+  }
+
+  // Integer parts that fill a word are equal if that is, and so can pass for a key of one part. Its
+  // first is then the lowest.
+  void merge_parts();
 };
 
 inline constexpr int kMaxKeyBytes = 16;

@@ -23,7 +23,7 @@ JB_DEVICE void pad(const TiledEncoding& plan, int64_t row, Slots slots) {
   const int count = slots.end - slots.begin;
   if (count == 0) return;
   const SlotWriter<Key> out(plan, row * plan.size + slots.begin);
-  fill_span<kKeyTileThreads>(out.values, count, load<Key>(plan.fill.of_row(row)));
+  fill_span<kKeyTileThreads>(out.values, count, padding_of<Key>(plan, row));
   fill_span<kKeyTileThreads>(out.counts, count, 0);
   if (plan.index) fill_span<kKeyTileThreads>(out.index, count, plan.length);
 }

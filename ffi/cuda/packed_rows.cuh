@@ -28,7 +28,7 @@ JB_DEVICE void encode_packed_tile(const Encoding& encoding, int rows_per_tile, i
 
   const SlotWriter<Key> out(encoding, first_row * encoding.size);
   const Key* fills = reinterpret_cast<const Key*>(encoding.fill.of_row(first_row));
-  const Key first_fill = fills[0];
+  const Key first_fill = padding_of<Key>(encoding, first_row);
   // Each round writes the slots up to that of the next round's first head, padding included.
   for (int round = 0, slot = thread_index();; round += heads_per_round) {
     const int next_round = round + heads_per_round;

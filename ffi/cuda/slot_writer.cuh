@@ -3,9 +3,18 @@
 #pragma once
 
 #include "base/encoding.h"
-#include "cuda/block.cuh"
+#include "cuda/vectors.cuh"
 
 namespace baracuda::cuda {
+
+template <class Key>
+JB_DEVICE Key padding_of(const Encoding& encoding, int64_t row) {
+  const std::byte* fill = encoding.fill.of_row(row);
+  if (encoding.merged == 1) return load<Key>(fill);
+  uint64_t part = 0;
+  visit_width<8>(encoding.fill.width, [&]<class Part>(Part) { part = load<Part>(fill); });
+  return static_cast<Key>(encoding.each_part(part));
+}
 
 // All three point at the slot `first`. `index` is null unless it was asked for.
 template <class Key>

@@ -83,7 +83,8 @@ class Unique(Encoder):
         # A radix sort's two copies of a word of each key, with its place if that is needed, and
         # the tiles' counts of each digit.
         has_places = self.index or self.inverse or self.has_parts
-        copies = 2 * (max(x.dtype.itemsize, 4) + 4 * has_places)
+        word_bytes = 8 if key_bytes == 8 else max(x.dtype.itemsize, 4)
+        copies = 2 * (word_bytes + 4 * has_places)
         return length * min(copies + key_bytes // 2 + 1, 3 * (key_bytes + 4))
 
     def xla(self, *operands: Array) -> list[Array]:

@@ -91,6 +91,13 @@ def test_keys_with_parts_in_rows_of_many_tiles(kernels, mean):
         check(kernels, x, size, kernels.pick([None, draw_mask(kernels, shape[:2], 0)]))
 
 
+@pytest.mark.parametrize(("dtype", "parts"), [("i1", 2), ("u1", 8), ("i2", 2), ("i4", 2)])
+def test_integer_parts_that_fill_a_word_are_each_padded(kernels, dtype, parts):
+    for shape in [(50, 30), (2, 20_001)] * 4:
+        x = draw_parts(kernels, (*shape, parts), np.dtype(dtype), 3, 0)
+        check(kernels, x, shape[1] + 5, kernels.pick([None, kernels.mask(shape)]))
+
+
 def test_empty_and_short_rows_of_keys_with_parts_are_padded_to_any_size(kernels):
     for length, size in [(0, 0), (0, 5), (1, 100_000), (40, 70_001)]:
         check(kernels, random_runs((3, length, 3), np.float16), size, None)

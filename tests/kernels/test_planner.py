@@ -192,7 +192,7 @@ def test_sorts_fit_the_workspace_of_stored_programs(built_for):
         for parts, index in itertools.product(range(1, 16 // width + 1), [False, True]):
             x = keys.update(shape=(rows, length, parts)) if parts > 1 else keys
             plan = kernels.plan(Unique("native", 9, True, False, index, False, parts > 1), x, fill)
-            copies = 2 * (max(width, 4) + 4 * (index or parts > 1))
+            copies = 2 * ((8 if width * parts == 8 else max(width, 4)) + 4 * (index or parts > 1))
             per_key = min(copies + width * parts // 2 + 1, 3 * (width * parts + 4))
             assert plan["workspace_bytes"] == rows * length * per_key
 

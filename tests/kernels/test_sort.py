@@ -146,6 +146,13 @@ def test_keys_with_parts_in_rows_of_many_tiles(kernels):
         check(kernels, x, draw_size(kernels, 70_001), kernels.pick(OPTIONS))
 
 
+@pytest.mark.parametrize(("dtype", "parts"), [("i1", 2), ("u1", 4), ("i2", 4), ("i4", 2)])
+def test_integer_parts_that_fill_a_word_keep_their_order_and_signs(kernels, dtype, parts):
+    for options in [PLAIN, ALL_OPTIONS] * 3:
+        x = draw_parts(kernels, kernels.pick([1, 2]), 7001, parts, np.dtype(dtype))
+        check(kernels, x, draw_size(kernels, 7001), options)
+
+
 @pytest.mark.parametrize("equal_nan", [False, True])
 def test_first_zero_and_first_nan_keep_their_bits(kernels, equal_nan):
     shapes = [(9, 7), (3, 300), (2, 6500), (9, 7, 2), (1, 6500, 2)]

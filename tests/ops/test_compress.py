@@ -42,6 +42,7 @@ def check(implementation, problems):
             backward.add(reference.put_back(values, where, axis), put_back, values, where, axis)
 
 
+@pytest.mark.codegen
 def test_every_dtype_keeps_its_bits(implementation):
     # The XLA form treats all dtypes alike but the narrow floats.
     dtypes = WHOLE_BYTES if implementation == "native" else [bool, jnp.bfloat16, np.complex64]

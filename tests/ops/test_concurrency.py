@@ -114,6 +114,7 @@ def check(results, keys, counts, terms):
     np.testing.assert_allclose(results[3], reference.sum_copies(terms, (16,)), atol=0.1)
 
 
+@pytest.mark.codegen
 @with_and_without_graphs
 def test_thousand_repeats_give_the_same_bits(platform, device, compiler_options):
     inputs = make_inputs(2**22 if platform == "cuda" else 2**17, seed=0)

@@ -49,6 +49,7 @@ def cases(implementation):
 
 
 @distinct_forms
+@pytest.mark.codegen
 def test_every_dtype_compares_by_value_and_keeps_its_bits(cases, function):
     with cases:
         for dtype in NUMBERS:

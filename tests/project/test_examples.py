@@ -48,6 +48,7 @@ def run_photo(monkeypatch, tmp_path):
     return run
 
 
+@pytest.mark.codegen
 def test_photo_runs_the_kernels_and_saves_what_they_made(run_photo, capsys):
     picture = run_photo()
     coffee = pytest.importorskip("skimage.data").coffee()

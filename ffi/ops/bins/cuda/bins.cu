@@ -6,6 +6,7 @@
 
 #include "cuda/peers.cuh"
 #include "cuda/reduce.cuh"
+#include "cuda/staging.cuh"
 #include "cuda/stream.h"
 #include "ops/bins/bins.h"
 
@@ -41,6 +42,11 @@ __global__ void __launch_bounds__(kThreads, 4)
   const PeerFinder finder(32 - __clz(num_segments - 1));
   JB_NO_UNROLL
   for (int first = thread_index(); first - lane < length; first += kBatch * kThreads) {
+    if (const int next = first + kBatch * kThreads; thread_index() == 0 && next < length) {
+      const int count = least(length - next, kBatch * kThreads);
+      prefetch_span(ids + next, count * sizeof(int32_t));
+      prefetch_span(data + next * plan.features, count * plan.features * sizeof(T));
+    }
     uint32_t own_ids[kBatch], peers[kBatch];
     T terms[kBatch];
     const auto load_terms = [&](int feature) {

@@ -6,6 +6,7 @@ namespace baracuda {
 
 void tune_for_cuda(Planned<EncodePlan>& planned, Workspace& workspace) {
   EncodePlan& plan = planned.plan;
+  plan.merge_parts();
   if (plan.parts > 1) {
     plan.kernel = EncodePlan::Kernel::kElements;
     planned.summary.vector_bytes = plan.key_bytes();

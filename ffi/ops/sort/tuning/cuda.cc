@@ -94,9 +94,14 @@ void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace) {
     return;
   }
   plan.kernel = SortPlan::Kernel::kByDigit;
+  plan.merge_parts();
   plan.passes.gives_words = plan.parts == 1;
   plan.passes.gives_places = plan.needs_places || plan.parts > 1;
-  cut_digits(plan.passes, plan.parts, 8 * plan.key_bytes(), 8);
+  cut_digits(plan.passes, plan.parts * plan.merged, 8 * plan.fill.width, 8);
+  if (plan.merged > 1) {
+    for (Digit& digit : plan.passes.digits)
+      digit.shift += 8 * plan.fill.width * std::exchange(digit.part, 0);
+  }
   if (plan.needs_inverse) cut_windows(plan.passes, plan.length);
   lay_out(plan.passes, plan.sort_keys(), /*has_places=*/false, workspace);
   if (plan.parts > 1) {
