@@ -103,8 +103,10 @@ class Kernels:
     def __init__(self, platform):
         self.platform = platform
         self.extensions = [importlib.import_module(f"jax_baracuda._{platform}")]
-        if platform == "cpu" and self.extensions[0].processor_has_avx2():
-            self.extensions.append(importlib.import_module("jax_baracuda._cpu_avx2"))
+        if platform == "cpu":
+            # Without AVX2 the baseline runs twice, so that the draws reach the same kernels.
+            second = "_cpu_avx2" if self.extensions[0].processor_has_avx2() else "_cpu"
+            self.extensions.append(importlib.import_module(f"jax_baracuda.{second}"))
         self.rng = np.random.default_rng(0)
         self.wide_index = itertools.cycle([False, True, True, False])
         self.reached = set()
