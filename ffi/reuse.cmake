@@ -23,7 +23,8 @@ endfunction()
 # Compiles through ccache where it is installed, unless the user has named a launcher.
 function(use_ccache)
   find_program(ccache ccache NO_CACHE)
-  if(NOT ccache OR CMAKE_CXX_COMPILER_LAUNCHER OR CMAKE_CUDA_COMPILER_LAUNCHER)
+  if(NOT ccache OR DEFINED ENV{CCACHE_DISABLE} OR CMAKE_CXX_COMPILER_LAUNCHER
+     OR CMAKE_CUDA_COMPILER_LAUNCHER)
     return()
   endif()
   # The base directory lets temporary build folders share results. Depend mode hashes whole files,
