@@ -102,10 +102,9 @@ class SegmentSum(OnSegments, Linear):
         if not self._suits_bins(data, num_segments):
             return self.apply_to_groups(data, ids, num_segments)
         dtype = result_dtype("sum", data.dtype)
-        wide = dtypes.accumulator(dtype) if dtypes.is_float(dtype) else np.dtype(np.int32)
         op = SumIntoBins(self.implementation, self.features, num_segments)
         ids = ids if ids.dtype == np.int32 else places_in(ids, num_segments)
-        return converted(op(converted(data, wide if dtype.itemsize < 4 else dtype), ids)[0], dtype)
+        return converted(op(converted(data, dtypes.accumulator(dtype)), ids)[0], dtype)
 
     def _suits_bins(self, data: Array, num_segments: int) -> bool:
         length, *features = data.shape[data.ndim - 1 - self.features :]
@@ -114,6 +113,8 @@ class SegmentSum(OnSegments, Linear):
         return (
             self.implementation != "xla"
             and data.dtype in dtypes.NUMBERS
+            # A cast of narrow integers would have no transpose.
+            and (data.dtype.itemsize >= 4 or data.dtype not in dtypes.INTEGERS)
             and length >= _MIN_BINNED_SLICES
             and math.prod(features) <= _MAX_BINNED_FEATURES
             and num_segments * math.prod(features) * max(data.dtype.itemsize, 4) <= _MAX_TABLE_BYTES

@@ -202,7 +202,7 @@ def test_selections_fit_the_workspace_of_stored_programs(built_for):
     kernels, fill = Kernels(built_for), Type((), np.uint8)
     lengths = [1, 2, 100, 4095, 32_752, 32_753, 32_769, 10**6]
     for rows, length, size, features in itertools.product(
-        [1, 3], lengths, [0, 1, 5000], [1, 70_001]
+        [1, 3], lengths, [0, 1, 5000], [1, 70_001, 1_000_003]
     ):
         x, where = Type((rows, length, features), np.uint8), Type((rows, length), bool)
         values = x.update(shape=(rows, size, features))

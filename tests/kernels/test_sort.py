@@ -153,6 +153,16 @@ def test_integer_parts_that_fill_a_word_keep_their_order_and_signs(kernels, dtyp
         check(kernels, x, draw_size(kernels, 7001), options)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "parts"), [("i4", 3), ("i2", 3), ("f4", 2), ("i8", 2), ("i4", 0)]
+)
+def test_rows_that_differ_in_the_bytes_that_need_sorting(kernels, dtype, parts):
+    shape = (9001, parts) if parts else (9001,)
+    x = np.stack([kernels.rng.integers(2**bits, size=shape) for bits in (7, 15, 1, 23, 7, 15)])
+    for options in (PLAIN, ALL_OPTIONS):
+        check(kernels, x.astype(dtype), 9001, options)
+
+
 @pytest.mark.parametrize("equal_nan", [False, True])
 def test_first_zero_and_first_nan_keep_their_bits(kernels, equal_nan):
     shapes = [(9, 7), (3, 300), (2, 6500), (9, 7, 2), (1, 6500, 2)]

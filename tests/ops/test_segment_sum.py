@@ -42,12 +42,20 @@ def test_long_rows_of_few_and_of_many_segments():
             add(cases, small_integers(shape, np.float32), random_keys(shape[0], count), count)
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint32, jnp.bfloat16, np.float32])
+@pytest.mark.parametrize("dtype", [np.uint32, jnp.bfloat16, np.float32])
 def test_many_narrow_slices_go_into_few_segments_without_grouping(dtype):
     data, ids = small_integers((2**17, 3), dtype), random_keys(2**17, 50).astype(np.int16)
     compiled = jax.jit(lambda *args: jb.segment_sum(*args, 50)).lower(data, ids).compile()
     assert set(native_calls(compiled)) - {"cast"} == {"segment_sum"}
     assert_same(compiled(data, ids), reference.segment_sum(data, ids, 50))
+
+
+def test_long_rows_of_booleans_are_counted_and_of_narrow_integers_transposed():
+    ids, sums = random_keys(2**17, 5), np.int8([1, 2, 3, 4, 5])
+    counted = jb.segment_sum(ids != 3, ids, 5)
+    assert_same(counted, reference.segment_sum((ids != 3).astype(np.int32), ids, 5))
+    transpose = jax.linear_transpose(lambda x: jb.segment_sum(x, ids, 5), ids.astype(np.int8))
+    assert_same(transpose(sums)[0], reference.take_segments(sums, ids))
 
 
 def test_sums_without_grouping_are_mapped_and_transposed():

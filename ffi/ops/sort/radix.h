@@ -66,8 +66,8 @@ struct Passes {
 
   // Whether the places are wanted, and the sorted keys, which needs keys of one part.
   bool gives_places, gives_words;
-  // The sorted keys have their own width. The second buffer is one array, in which words of four
-  // bytes alternate with their places.
+  // The sorted keys have their own width. Words of four bytes share the second buffer with their
+  // places, in pairs.
   std::byte* words[2];
   int32_t* places[2];
 

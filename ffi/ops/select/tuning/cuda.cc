@@ -20,9 +20,22 @@ constexpr int64_t kMaxSlices = kMaxTileSlices - kVectorBytes;
 // What memory delivers at once.
 constexpr int64_t kFetchedBytes = 2 * cuda::kSectorBytes;
 
-void cut_slices(Selection& plan) {
+int64_t fewest_tiles(const Selection& plan) {
+  return ceil_div<int64_t>(most(plan.length, 1), kMaxSlices);
+}
+
+// The tiles of each row that the workspace has a status for.
+int64_t tiles_with_status(const Selection& plan, const Workspace& workspace) {
+  return (workspace.size() / int64_t{sizeof(uint64_t)} - 1) / plan.rows;
+}
+
+void cut_slices(Selection& plan, const Workspace& workspace) {
   plan.unit = common_alignment(plan.source, plan.result, plan.slice_bytes);
-  const int64_t parts = most(ceil_div(plan.slice_bytes, kMaxPartBytes), 1);
+  int64_t parts = ceil_div(plan.slice_bytes, kMaxPartBytes);
+  // Few slots of a long row leave no room for so many chains, and little to copy.
+  if (fewest_tiles(plan) > 1)
+    parts = least(parts, tiles_with_status(plan, workspace) / fewest_tiles(plan));
+  parts = most(parts, 1);
   const int64_t units = ceil_div(plan.slice_bytes / plan.unit, parts);
   // Parts start on whole sectors where their slices do.
   plan.units_per_part =
@@ -54,9 +67,9 @@ bool pack_rows(Selection& plan, int64_t row_bytes, int64_t listed) {
 // Cuts each part of each row into equal tiles of about `slices`, or as few as the workspace allows.
 void chain_rows(Selection& plan, int64_t slices, Workspace& workspace) {
   const int64_t chains = plan.rows * plan.num_parts.divisor;
-  const int64_t room = most((workspace.size() / int64_t{sizeof(uint64_t)} - 1) / chains, 1);
+  const int64_t room = most(tiles_with_status(plan, workspace) / plan.num_parts.divisor, 1);
   int64_t tiles = least(ceil_div<int64_t>(plan.length, most(slices, 1)), room);
-  tiles = most(tiles, ceil_div<int64_t>(most(plan.length, 1), kMaxSlices));
+  tiles = most(tiles, fewest_tiles(plan));
   int64_t length = ceil_div<int64_t>(most(plan.length, 1), tiles);
   if (length > 16 * kVectorBytes) length = round_up(length, kVectorBytes);
   plan.tile_length = static_cast<int>(length);
@@ -75,7 +88,9 @@ int64_t slices_per_tile(const Selection& plan, double slice_bytes) {
 }  // namespace
 
 void tune_for_cuda(SelectPlan& plan, Workspace& workspace) {
-  cut_slices(plan);
+  // Without slots, there is only the mask to count.
+  if (plan.size == 0 && !plan.gives_places) plan.slice_bytes = 0;
+  cut_slices(plan, workspace);
   // `size` is all that is known of how many slices are kept.
   const int kept = least(plan.size, plan.length);
   const int64_t read = plan.gives_places ? 0
@@ -105,7 +120,7 @@ void tune_for_cuda(SelectPlan& plan, Workspace& workspace) {
 }
 
 void tune_for_cuda(RestorePlan& plan, Workspace& workspace) {
-  cut_slices(plan);
+  cut_slices(plan, workspace);
   const int64_t read = least(plan.size, plan.length);
   if (pack_rows(plan, plan.length + (read + plan.length) * part_bytes(plan), 0)) {
     plan.kernel = RestorePlan::Kernel::kPackedRows;

@@ -174,8 +174,8 @@ class Scatter {
         keys_.width == 1 ? write_as(uint8_t{}) : write_as(uint16_t{});
     }
     if (!passes_.gives_places) return;
-    int32_t* places = passes_.places[turn_.buffer] + row_start();
-    for_each_slot([&](int slot, Word, uint32_t to) { places[to] = tile_places()[slot]; });
+    int32_t* sorted = places(turn_.buffer) + row_start();
+    for_each_slot([&](int slot, Word, uint32_t to) { sorted[to] = tile_places()[slot]; });
     if (sizeof(Word) == 8 || kFloat || !keys_.are_groups || !turn_.is_last) return;
     if (groups.inverse && passes_.windows == 0) {
       int32_t* inverse = groups.inverse + row_start();
@@ -218,15 +218,23 @@ class Scatter {
   JB_DEVICE const Word* words_in() const {
     return reinterpret_cast<const Word*>(passes_.words[!turn_.buffer]);
   }
-  JB_DEVICE const int32_t* places_in() const { return passes_.places[!turn_.buffer]; }
+  JB_DEVICE const int32_t* places_in() const { return places(!turn_.buffer); }
+
+  // Rows skip different passes, so one may keep only places while another has pairs. Each therefore
+  // stays within the room of its own pairs.
+  JB_DEVICE int32_t* places(int buffer) const {
+    return has_pairs(buffer) ? reinterpret_cast<int32_t*>(passes_.words[1]) + row_start()
+                             : passes_.places[buffer];
+  }
 
   JB_DEVICE void load_words(const Own& own_keys, Word (&words)[kKeys]) const {
     if (turn_.is_first) return own_keys.load_part(keys_, digit_.part, words);
     if (reads_pairs()) return own_keys.template load<2>(words_in(), words);
     if (turn_.reads_words) return own_keys.load(words_in(), words);
-    int32_t places[kKeys];
-    own_keys.load(places_in(), places);
-    own_keys.fetch_part(keys_, row_start(), digit_.part, words, [&](int i) { return places[i]; });
+    int32_t own_places[kKeys];
+    own_keys.load(places_in(), own_places);
+    own_keys.fetch_part(keys_, row_start(), digit_.part, words,
+                        [&](int i) { return own_places[i]; });
   }
 
   // Starts bringing each key's place to its slot.

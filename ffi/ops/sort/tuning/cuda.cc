@@ -59,8 +59,9 @@ void lay_out(Passes& passes, const SortKeys& keys, bool has_places, Workspace& w
     passes.places[0] = reinterpret_cast<int32_t*>(take_arrays(sizeof(int32_t)));
   if (passes.count > 1 || passes.windows > 0) {
     passes.words[1] = take_arrays(keys.word_bytes() + passes.gives_places * sizeof(int32_t));
-    if (passes.words[1])
+    if (passes.words[1] && keys.word_bytes() == 8) {
       passes.places[1] = reinterpret_cast<int32_t*>(passes.words[1] + count * keys.word_bytes());
+    }
   }
 
   static_assert(sizeof(Passes::RowState) % sizeof(uint64_t) == 0);
