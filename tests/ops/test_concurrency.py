@@ -35,13 +35,12 @@ def make_inputs(length, seed):
 
 def selection_inputs(keys, terms):
     """Sorting is the slowest, so it gets shorter rows. The ids need more than one pass."""
-    short = slice(len(terms) // 8)
-    pairs = keys[short].reshape(-1, 2)
-    return keys > 0, terms[short].view(np.int32) & 1023, pairs, terms[short]
+    short, ids = slice(len(terms) // 8), terms.view(np.int32) & 1023
+    return keys > 0, ids, ids[short], keys[short].reshape(-1, 2)
 
 
 def select_and_group(keys, terms):
-    where, ids, pairs, few_terms = selection_inputs(keys, terms)
+    where, all_ids, ids, pairs = selection_inputs(keys, terms)
     (values, count), backward = jax.vjp(lambda x: jb.compress(x, where=where), terms)
     return [
         (values, count),
@@ -51,12 +50,12 @@ def select_and_group(keys, terms):
         jb.unique(ids, size=1024, return_index=True, return_inverse=True),
         jb.unique(pairs, axis=0, size=200),
         jb.unique_consecutive(pairs, axis=0),
-        jb.segment_sum(few_terms, ids, 1000),
+        jb.segment_sum(terms, all_ids, 1000),
     ]
 
 
 def check_selection(results, keys, terms):
-    where, ids, pairs, few_terms = selection_inputs(keys, terms)
+    where, all_ids, ids, pairs = selection_inputs(keys, terms)
     exact = [
         selection_reference.compress(terms, where),
         selection_reference.put_back(terms, where),
@@ -67,7 +66,7 @@ def check_selection(results, keys, terms):
         reference.encode(pairs, axis=0)[:3],
     ]
     assert_trees_same(results[:-1], exact)
-    sums = selection_reference.segment_sum(few_terms, ids, 1000)
+    sums = selection_reference.segment_sum(terms, all_ids, 1000)
     np.testing.assert_allclose(results[-1], sums, atol=1e-3)
 
 

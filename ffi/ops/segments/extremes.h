@@ -100,7 +100,8 @@ struct PlaceOfExtremeOf {
   // A later place wins no tie, so the keys alone decide.
   JB_INLINE static State follow(State state, State term, bool afresh) {
     using Key = Accumulator<T>;
-    return afresh | (Key(term >> 8 * sizeof(Key)) > Key(state >> 8 * sizeof(Key))) ? term : state;
+    const bool wins = Key(term >> 8 * sizeof(Key)) > Key(state >> 8 * sizeof(Key));
+    return (afresh | wins) ? term : state;
   }
   JB_INLINE static Result finish(State state, int /*count*/) { return ~uint32_t(state); }
   JB_INLINE static Cell keep(State state) { return static_cast<Cell>(state); }
