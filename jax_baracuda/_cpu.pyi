@@ -8,6 +8,8 @@ from typing_extensions import CapsuleType
 # Each array's dtype, by NumPy's name, and its shape.
 _ArrayTypes: TypeAlias = Sequence[tuple[str, Sequence[int]]]
 _Attributes: TypeAlias = Mapping[str, Sequence[int]]
+# A GPU's multiprocessors, the bytes of shared memory of each, and the bytes of its L2 cache.
+_Device: TypeAlias = tuple[int, int, int]
 
 version: str
 jaxlib_version: str
@@ -27,6 +29,7 @@ def rehearse(
     results: _ArrayTypes,
     attributes: _Attributes,
     in_place: bool,
+    device: _Device,
     /,
 ) -> dict[str, Any]: ...
 def run(
@@ -35,6 +38,7 @@ def run(
     results: _ArrayTypes,
     attributes: _Attributes,
     in_place: bool,
+    device: _Device | None,
     buffers: Sequence[NDArray[np.uint8]],
     offsets: Sequence[int],
     wide_index: bool,

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/device.h"
 #include "base/plan.h"
 
 namespace baracuda {
@@ -48,6 +49,8 @@ struct Call {
   std::vector<Array> operands;
   std::vector<Array> results;
   std::vector<std::pair<std::string_view, Attribute>> attributes;
+  // On CUDA.
+  Device device = {};
 
   // A single value counts as a list of one, and the other way round.
   std::span<const int64_t> integers(std::string_view name) const;

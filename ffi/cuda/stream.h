@@ -46,7 +46,8 @@ class Stream {
 
  private:
   // A block gets 48 KiB without asking, its static arrays included. The raised limit is the same in
-  // every call, so that concurrent calls cannot lower it for each other.
+  // every call, so that concurrent calls cannot lower it for each other, and within the 99 KiB that
+  // the smallest cards allow.
   static constexpr int kGrantedBytes = 24 * 1024, kRaisedBytes = 80 * 1024;
 
   template <auto kKernel>

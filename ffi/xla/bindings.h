@@ -1,8 +1,8 @@
 // What every extension module exports.
 //
 // Its `Backend` has the platform; `Where`, which the kernels' `run` takes; the `Context` and
-// `Resource` that XLA passes in its place; `finish`, which gives a handler its traits; `run` for
-// the handlers; and `run_alone`, `allocate` and `copy` for direct calls.
+// `Resource` that XLA passes in its place; `finish`, which gives a handler its traits; `device` and
+// `run` for the handlers; and `run_alone`, `allocate` and `copy` for direct calls.
 
 #pragma once
 

@@ -33,6 +33,8 @@ struct CpuBackend {
   using Context = ffi::ThreadPool;
   using Resource = ffi::ThreadPool;
 
+  static Device device() { return {}; }
+
   template <class Binding, class Function>
   static auto finish(Binding binding, Function function) {
     return binding.To(function);

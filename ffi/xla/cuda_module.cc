@@ -12,6 +12,19 @@ struct CudaBackend {
   using Context = ffi::PlatformStream<cudaStream_t>;
   using Resource = cudaStream_t;
 
+  // The one that XLA has made current. Unlike `cudaGetDeviceProperties`, this is quick.
+  static Device device() {
+    int ordinal;
+    cuda::check(cudaGetDevice(&ordinal));
+    const auto read = [&](cudaDeviceAttr attribute) {
+      int value;
+      cuda::check(cudaDeviceGetAttribute(&value, attribute, ordinal));
+      return value;
+    };
+    return {read(cudaDevAttrMultiProcessorCount), read(cudaDevAttrMaxSharedMemoryPerMultiprocessor),
+            read(cudaDevAttrL2CacheSize)};
+  }
+
   // The kernels only enqueue work on the stream, so XLA may record them in a CUDA graph.
   template <class Binding, class Function>
   static auto finish(Binding binding, Function function) {

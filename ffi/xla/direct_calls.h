@@ -5,6 +5,8 @@
 
 #include <cxxabi.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 
 #include <memory>
 
@@ -14,6 +16,11 @@
 namespace baracuda {
 
 using HostBytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+// The fields of a `Device` to plan for, whichever is present.
+using DeviceFigures = std::array<int, 3>;
+
+inline Device device_of(DeviceFigures figures) { return {figures[0], figures[1], figures[2]}; }
 
 // The plan's fields, and under "launches" a name that holds the function's for each launch.
 template <class Backend, class Plan>
@@ -34,8 +41,9 @@ nb::dict rehearse(const Target<Plan>& target, const Planned<Plan>& planned) {
 
 template <class Backend>
 nb::dict rehearse_call(std::string_view name, const ArrayTypes& operands, const ArrayTypes& results,
-                       const Attributes& attributes, bool in_place) {
-  const Call call = call_without_data(Backend::kPlatform, operands, results, attributes, in_place);
+                       const Attributes& attributes, bool in_place, DeviceFigures figures) {
+  Call call = call_without_data(Backend::kPlatform, operands, results, attributes, in_place);
+  call.device = device_of(figures);
   nb::dict fields;
   visit_target(name,
                [&](const auto& target) { fields = rehearse<Backend>(target, target.plan(call)); });
@@ -47,10 +55,11 @@ nb::dict rehearse_call(std::string_view name, const ArrayTypes& operands, const 
 // Without `prefill` the results start unwritten, for the tools that track that.
 template <class Backend>
 nb::dict run_call(std::string_view name, const ArrayTypes& operands, const ArrayTypes& results,
-                  const Attributes& attributes, bool in_place,
+                  const Attributes& attributes, bool in_place, std::optional<DeviceFigures> figures,
                   const std::vector<HostBytes>& buffers, const std::vector<size_t>& offsets,
                   bool wide_index, int threads, bool prefill) {
   Call call = call_without_data(Backend::kPlatform, operands, results, attributes, in_place);
+  call.device = figures ? device_of(*figures) : Backend::device();
   call.force_wide_index = wide_index;
   const size_t count = operands.size() + results.size();
   require(buffers.size() == count && offsets.size() == count, "expected ", count, " buffers");

@@ -21,7 +21,8 @@ ffi::Error handle(typename Backend::Resource resource, ffi::RemainingArgs operan
     return std::string(target.name) + ": " + error.what();
   };
   try {
-    const Call call = read_call(Backend::kPlatform, operands, results, attributes);
+    Call call = read_call(Backend::kPlatform, operands, results, attributes);
+    call.device = Backend::device();
     Backend::run(call, target.plan(call).plan, resource);
     return ffi::Error::Success();
   } catch (const std::invalid_argument& error) {

@@ -12,7 +12,7 @@ import math
 import jax
 import numpy as np
 import pytest
-from direct import AIDES, KERNELS, Kernels
+from direct import AIDES, CARDS, KERNELS, Kernels
 from jax import ShapeDtypeStruct as Type
 from samples import BOOL, FLOATS, INTEGERS, NUMBERS, SUMMANDS, WHOLE_BYTES
 from segment_reference import REDUCTIONS, SCANS, result_dtype
@@ -165,6 +165,41 @@ def test_every_problem_launches_the_kernel_that_its_plan_and_explain_name(built_
                 assert (told.kernel, told.op, told.index_bits) == case
     assert launched == kernels.names(*KERNELS)
     assert {name for name, *_ in explained} == launched - AIDES
+
+
+needs_cuda_build = pytest.mark.skipif("cuda" not in jb.native_platforms(), reason="no CUDA kernels")
+
+
+@needs_cuda_build
+def test_every_card_gets_the_same_kernel_and_workspace_and_blocks_that_fit():
+    kernels = Kernels("cuda")
+    for _ in range(500):
+        for op, *operands in problems(kernels, kernels.length(2**34)):
+            plans = {card: kernels.plan(op, *operands, card=card) for card in CARDS}
+            for card, plan in plans.items():
+                # The driver keeps 1 KiB, and this leaves 18 KiB for a kernel's static arrays.
+                room = CARDS[card][1] - 19 * 2**10
+                assert all(shared_bytes <= room for *_, shared_bytes in plan.pop("launches"))
+                del plan["launched"]
+            assert all(plan == plans["H100"] for plan in plans.values())
+
+
+@needs_cuda_build
+@pytest.mark.parametrize(
+    ("card", "wave", "cached_keys"),
+    [("H100", 528, 2**22), ("A100", 324, 2**21), ("L4", 116, 2**22), ("B200", 592, 2**23)],
+)
+def test_launches_follow_the_card(card, wave, cached_keys):
+    def blocks(kernel, op, x):
+        launches = Kernels("cuda").plan(op, x, card=card)["launches"]
+        return sum(count for name, count, _ in launches if f"::{kernel}" in name)
+
+    copies = Type((2**26,), np.float32)
+    assert 0.95 * wave <= blocks("sum_tiles", SumCopies("native", (2**20,)), copies) <= wave
+    group_by = GroupBy("native", 2**16, True)
+    assert blocks("tally_digits", group_by, Type((2**26,), np.int32)) == 3 * CARDS[card][0]
+    assert blocks("write_windows", group_by, Type((cached_keys,), np.int32)) == 0
+    assert blocks("write_windows", group_by, Type((cached_keys + 1,), np.int32)) > 0
 
 
 @pytest.mark.parametrize("built_for", jb.native_platforms())

@@ -1,8 +1,8 @@
 """Calls the kernels without XLA, each buffer in an exact allocation that the sanitizers watch.
 
 On the CPU each call runs on every instruction set. Calls differ in their buffers' alignment, the
-index width of tiles, the number of threads, and whether the results and the workspace start as
-garbage or unwritten.
+index width of tiles, the number of threads, the GPU that they are planned for, and whether the
+results and the workspace start as garbage or unwritten.
 """
 
 import functools
@@ -79,6 +79,15 @@ AIDES = {
 # One plan's kernel that is another's aide.
 BORROWED = {"scatter_by_digit": {"encode_elements"}}
 
+# The multiprocessors, the bytes of shared memory of each, and the bytes of the L2 cache.
+CARDS = {
+    "H100": (132, 228 * 2**10, 50 * 2**20),
+    "A100": (108, 164 * 2**10, 40 * 2**20),
+    "L4": (58, 100 * 2**10, 48 * 2**20),
+    "B200": (148, 228 * 2**10, 126 * 2**20),
+    "A2": (10, 100 * 2**10, 2 * 2**20),
+}
+
 
 @functools.cache
 def _names_in(description):
@@ -109,6 +118,8 @@ class Kernels:
             self.extensions.append(importlib.import_module(f"jax_baracuda.{second}"))
         self.rng = np.random.default_rng(0)
         self.wide_index = itertools.cycle([False, True, True, False])
+        # None is the card that is present.
+        self.cards = itertools.cycle([None, None, None, *list(CARDS.values())[1:]])
         self.reached = set()
         self.last_kernel = None
 
@@ -120,9 +131,10 @@ class Kernels:
                 assert_same(result, expected, f"AVX2 against the baseline, {op}", any_nan=True)
         return first
 
-    def plan(self, op, *operands):
+    def plan(self, op, *operands, card="H100"):
         """Plans a call on arrays that need only have a shape and a dtype."""
-        plan = self.extensions[0].rehearse(op.target, *_signature(op, operands), bool(op.aliases()))
+        call = op.target, *_signature(op, operands), bool(op.aliases())
+        plan = self.extensions[0].rehearse(*call, CARDS[card])
         return plan | {"launched": self._launched(plan)}
 
     def _launched(self, plan):
@@ -153,6 +165,7 @@ class Kernels:
             result_types,
             attributes,
             bool(op.aliases()),
+            next(self.cards),
             [np.array(x).ravel().view(np.uint8) for x in operands]
             + [x.reshape(-1).view(np.uint8) for x in outputs],
             offsets,

@@ -14,7 +14,8 @@ Planned<SoftmaxSegmentsPlan> plan_softmax(const Call& call, int operands) {
 
   Workspace workspace(call.results[1]);
   plan.kernel = SoftmaxSegmentsPlan::Kernel::kSlices;
-  call.platform == Platform::kCuda ? tune_for_cuda(plan, workspace) : tune_for_cpu(plan, workspace);
+  call.platform == Platform::kCuda ? tune_for_cuda(plan, workspace, call.device)
+                                   : tune_for_cpu(plan, workspace);
   plan.count_blocks();
   return {plan, summary};
 }

@@ -39,7 +39,7 @@ Planned<SoftmaxSegmentsPlan> plan_softmax_gradient(const Call& call);
 
 // These cut the partition and take its workspace, for a result that is not empty.
 void tune_for_cpu(SoftmaxSegmentsPlan& plan, Workspace& workspace);
-void tune_for_cuda(SoftmaxSegmentsPlan& plan, Workspace& workspace);
+void tune_for_cuda(SoftmaxSegmentsPlan& plan, Workspace& workspace, const Device& device);
 
 namespace cpu {
 void run(const SoftmaxSegmentsPlan& plan, const Threads& threads);

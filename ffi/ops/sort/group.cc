@@ -33,7 +33,8 @@ Planned<GroupPlan> plan_group_by(const Call& call) {
   summary.vector_bytes = plan.keys.width;
   summary.workspace_bytes = workspace.size();
   if (plan.keys.rows == 0) return {plan, summary};
-  call.platform == Platform::kCuda ? tune_for_cuda(plan, workspace) : tune_for_cpu(plan, workspace);
+  call.platform == Platform::kCuda ? tune_for_cuda(plan, workspace, call.device)
+                                   : tune_for_cpu(plan, workspace);
   return {plan, summary};
 }
 

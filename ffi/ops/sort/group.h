@@ -34,7 +34,7 @@ Planned<GroupPlan> plan_group_by(const Call& call);
 
 // These choose the kernel and take its workspace, for a batch that has rows. Those may be empty.
 void tune_for_cpu(GroupPlan& plan, Workspace& workspace);
-void tune_for_cuda(GroupPlan& plan, Workspace& workspace);
+void tune_for_cuda(GroupPlan& plan, Workspace& workspace, const Device& device);
 
 namespace cpu {
 void run(const GroupPlan& plan, const Threads& threads);

@@ -16,7 +16,7 @@ Planned<SortPlan> plan_sort(const Call& call, bool has_parts) {
   if (has_parts) planned.summary.shape.push_back(plan.parts);
   planned.summary.workspace_bytes = workspace.size();
   if (plan.rows == 0) return planned;
-  call.platform == Platform::kCuda ? tune_for_cuda(planned, workspace)
+  call.platform == Platform::kCuda ? tune_for_cuda(planned, workspace, call.device)
                                    : tune_for_cpu(planned, workspace);
   return planned;
 }

@@ -65,7 +65,7 @@ Planned<SortPlan> plan_unique_parts(const Call& call);
 
 // These choose the kernel and take its workspace, for a batch that has rows and keys in them.
 void tune_for_cpu(Planned<SortPlan>& planned, Workspace& workspace);
-void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace);
+void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace, const Device& device);
 
 namespace cpu {
 void run(const SortPlan& plan, const Threads& threads);

@@ -19,9 +19,6 @@ constexpr int64_t kSoftmaxBytes = 43 * 1024 + 256, kFewStatesBytes = 3 * 1024,
 constexpr int64_t kScanWholeBytes = 512, kScanPartBytes = 256;
 constexpr int64_t kSoftmaxWholeBytes = 256, kSoftmaxPartBytes = 128;
 
-// The blocks that can wait for one segment, with others still running beside them.
-constexpr int kMaxWaitingBlocks = 400;
-
 // Returns the bytes that the blocks pass on at each boundary.
 int64_t node_bytes(const RelayPlan& plan) { return 2 * plan.features * plan.state_bytes; }
 
@@ -69,7 +66,7 @@ void tune_for_cuda(ScanSegmentsPlan& plan, Workspace& workspace) {
   take_workspace(plan, workspace, 0);
 }
 
-void tune_for_cuda(SoftmaxSegmentsPlan& plan, Workspace& workspace) {
+void tune_for_cuda(SoftmaxSegmentsPlan& plan, Workspace& workspace, const Device& device) {
   const Partition& partition = plan.partition;
   const Room room(plan, workspace, node_bytes(plan) + sizeof(OpenFragment), /*keeps_states=*/true);
   // The states of the shortest chunk have to fit, with those of its gaps.
@@ -91,7 +88,9 @@ void tune_for_cuda(SoftmaxSegmentsPlan& plan, Workspace& workspace) {
   room.cut(plan, slots_in(plan, kSoftmaxBytes - least(states_bytes, kMaxStatesBytes)),
            max_slots(plan), max_segments);
 
-  plan.max_awaited_pieces = kMaxWaitingBlocks / plan.num_parts.divisor;
+  // Three in five blocks can wait for one segment, with the others still running beside them.
+  const int64_t max_waiting = device.resident_blocks(kSoftmaxBytes, 5) * 3 / 5;
+  plan.max_awaited_pieces = static_cast<int>(max_waiting / plan.num_parts.divisor);
 
   plan.open_fragments =
       reinterpret_cast<OpenFragment*>(take_workspace(plan, workspace, sizeof(OpenFragment)));

@@ -9,12 +9,10 @@ namespace baracuda {
 namespace {
 
 // A block that counts digits adds its tallies to the row's, so there are no more than fill a
-// device.
-constexpr int64_t kTallyBlocks = 396;
-// Large tiles need so many keys to keep a device busy.
-constexpr int64_t kKeysForLargeTiles = 1 << 20;
-// Stores to scattered places are several times slower once those do not stay in the L2 cache.
-constexpr int kMaxScatteredPlaces = 1 << 22, kMinWindowBits = 19;
+// device: so many for each multiprocessor.
+constexpr int64_t kTallyBlocks = 3;
+// Large tiles need so many keys for each multiprocessor to keep it busy.
+constexpr int64_t kKeysForLargeTiles = 7900;
 
 // Cuts the lowest `bits` of each part into as few equal digits as have up to `max_bits`.
 void cut_digits(Passes& passes, int parts, int bits, int max_bits) {
@@ -28,22 +26,27 @@ void cut_digits(Passes& passes, int parts, int bits, int max_bits) {
   passes.bin_pairs = (1 << each) / 2 + 1;
 }
 
-void cut_windows(Passes& passes, int length) {
-  if (length <= kMaxScatteredPlaces) return;
+// Stores to scattered places are several times slower once those take more than a third of the L2
+// cache. A window is an eighth of that.
+void cut_windows(Passes& passes, int length, const Device& device) {
+  const uint32_t cached_places = device.cache_bytes / 3 / sizeof(int32_t);
+  if (uint32_t(length) <= std::bit_floor(cached_places)) return;
   passes.window_bits =
-      most<int>(std::bit_width((length - 1u) / Passes::kMaxWindows), kMinWindowBits);
+      std::bit_width(most((length - 1u) / Passes::kMaxWindows, cached_places / 16));
   passes.windows = ((length - 1) >> passes.window_bits) + 1;
 }
 
 // Takes the tables, and the buffers that the caller has not provided.
-void lay_out(Passes& passes, const SortKeys& keys, bool has_places, Workspace& workspace) {
-  passes.thread_keys = keys.rows * keys.length < kKeysForLargeTiles
+void lay_out(Passes& passes, const SortKeys& keys, bool has_places, Workspace& workspace,
+             const Device& device) {
+  passes.thread_keys = keys.rows * keys.length < kKeysForLargeTiles * device.multiprocessors
                            ? Passes::kFewKeys
                            : Passes::many_keys(keys.word_bytes());
   const int64_t tiles = ceil_div<int64_t>(keys.length, Passes::kThreads * passes.thread_keys);
   check_block_count(keys.rows * tiles);
   passes.tiles_per_row = Divider(tiles);
-  passes.tallies_per_row = Divider(least(ceil_div<int64_t>(kTallyBlocks, keys.rows), tiles));
+  passes.tallies_per_row =
+      Divider(least(ceil_div(kTallyBlocks * device.multiprocessors, keys.rows), tiles));
 
   const int64_t table_bytes =
       keys.rows * passes.count * passes.bin_pairs * int64_t{sizeof(uint64_t)};
@@ -86,7 +89,7 @@ void tune_network(Planned<SortPlan>& planned) {
 
 }  // namespace
 
-void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace) {
+void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace, const Device& device) {
   SortPlan& plan = planned.plan;
   if (plan.fits_network()) return tune_network(planned);
   planned.summary.vector_bytes = plan.key_bytes();
@@ -103,8 +106,8 @@ void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace) {
     for (Digit& digit : plan.passes.digits)
       digit.shift += 8 * plan.fill.width * std::exchange(digit.part, 0);
   }
-  if (plan.needs_inverse) cut_windows(plan.passes, plan.length);
-  lay_out(plan.passes, plan.sort_keys(), /*has_places=*/false, workspace);
+  if (plan.needs_inverse) cut_windows(plan.passes, plan.length, device);
+  lay_out(plan.passes, plan.sort_keys(), /*has_places=*/false, workspace, device);
   if (plan.parts > 1) {
     plan.workspace = workspace.take<uint64_t>(cuda::element_status_bytes(plan));
     return;
@@ -113,7 +116,7 @@ void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace) {
   plan.cut_into_chains(cuda::tile_capacity(plan), cuda::kKeyAlignment, workspace);
 }
 
-void tune_for_cuda(GroupPlan& plan, Workspace& workspace) {
+void tune_for_cuda(GroupPlan& plan, Workspace& workspace, const Device& device) {
   if (plan.keys.length <= kMaxShortSort) {
     plan.kernel = GroupPlan::Kernel::kPackedRows;
     return;
@@ -123,8 +126,9 @@ void tune_for_cuda(GroupPlan& plan, Workspace& workspace) {
   plan.passes.places[0] = plan.groups.order;
   cut_digits(plan.passes, 1, std::bit_width(most(plan.keys.limit, 1) - 1), Passes::kMaxDigitBits);
   // In a single pass, a tile writes the inverse of its own places.
-  if (plan.needs_inverse && plan.passes.count > 1) cut_windows(plan.passes, plan.keys.length);
-  lay_out(plan.passes, plan.keys, /*has_places=*/true, workspace);
+  if (plan.needs_inverse && plan.passes.count > 1)
+    cut_windows(plan.passes, plan.keys.length, device);
+  lay_out(plan.passes, plan.keys, /*has_places=*/true, workspace, device);
 }
 
 }  // namespace baracuda

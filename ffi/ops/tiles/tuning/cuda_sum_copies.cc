@@ -2,8 +2,8 @@
 //
 // The thresholds and the weights were fitted on an H100, to the times of the kernels on thousands
 // of random shapes, taken outside XLA. The sweep of `python -m benchmarks` draws such shapes, so
-// try a change on a few of its seeds. Nothing is read from the device: the order of the additions
-// depends on the platform and the shapes alone.
+// try a change on a few of its seeds. The order of the additions depends on the shapes, and on how
+// many blocks the device runs at once.
 
 #include <optional>
 
@@ -72,54 +72,61 @@ std::optional<TiledAxes> tiles_to_fold(std::span<const Axis> axes, int width, bo
   return {};
 }
 
-// An H100's multiprocessors, and the blocks of `sum_tiles` that they run at once.
-constexpr int64_t kMultiprocessors = 132, kWave = 4 * kMultiprocessors;
+// The copies in flight for each block. With four blocks on a multiprocessor, this fills the bus.
+constexpr int kRingBytes = 49 * 1024;
+
+// The blocks of `sum_tiles` that run at once.
+int64_t wave_of(const Device& device) { return device.resident_blocks(kRingBytes, 4); }
 
 // Estimates the time of `sum_tiles`, as the bytes that could be read meanwhile.
-double cost_of(const Tiling& tiling, const CopyGroups& groups, DType dtype) {
+double cost_of(const Tiling& tiling, const CopyGroups& groups, DType dtype, const Device& device) {
   // Setting up a copy, passing on a byte of a partial sum, and launching the second pass.
   constexpr int64_t kCopyCost = 1024, kPartialCost = 10, kSecondPassCost = 8'000'000;
+  const int64_t wave = wave_of(device);
   // A block has only so many bytes in flight, so a wave with fewer blocks than this ends no sooner.
-  constexpr int64_t kShortestWave = 330;
+  const int64_t shortest_wave = wave * 5 / 8;
   // Blocks do not end together, which costs more when they are long.
-  constexpr int64_t kStragglers = 33;
+  const int64_t stragglers = wave / 16;
 
   const bool has_partials = groups.count.divisor > 1;
   const int64_t block_cost =
       groups.size * (tiling.max_big * width_of(dtype) + kCopyCost) +
       (has_partials ? kPartialCost * tiling.max_small * accumulator_bytes(dtype) : 0);
-  const int64_t blocks = int64_t{tiling.num_tiles} * groups.count.divisor, last = blocks % kWave;
-  const int64_t idle = last > 0 ? most(round_up(last, kMultiprocessors), kShortestWave) - last : 0;
-  return static_cast<double>(block_cost) * static_cast<double>(blocks + idle + kStragglers) +
+  const int64_t blocks = int64_t{tiling.num_tiles} * groups.count.divisor, last = blocks % wave;
+  const int64_t idle =
+      last > 0 ? most(round_up(last, device.multiprocessors), shortest_wave) - last : 0;
+  return static_cast<double>(block_cost) * static_cast<double>(blocks + idle + stragglers) +
          (has_partials ? kSecondPassCost : 0);
 }
 
 // Tries tiles of some eighths of the largest, and groups that make some waves of blocks.
-TiledAxes divide_at_least_cost(SumCopiesPlan& plan, std::span<const Axis> axes, bool wide_index) {
+TiledAxes divide_at_least_cost(SumCopiesPlan& plan, std::span<const Axis> axes, const Call& call) {
+  const int64_t wave = wave_of(call.device);
   // A shorter group is not worth its partial sum.
   constexpr int64_t kMinGroupBytes = 32 * 1024;
   // The second pass is slow on a few long columns, so fewer tiles than this get one wave.
-  constexpr int64_t kFewTiles = kWave / 8;
+  const int64_t few_tiles = wave / 8;
   // The last of so many waves does not matter.
-  constexpr int64_t kManyTiles = 5 * kWave;
+  const int64_t many_tiles = 5 * wave;
 
   TiledAxes best;
   CopyGroups best_groups;
   double least_cost = INFINITY;
   for (int eighths = 8; eighths >= 2; --eighths) {
-    const TiledAxes tiled =
-        make_tiling(axes, sum_tile_elements(width_of(plan.dtype)) / 8 * eighths, wide_index);
-    for (const int64_t blocks : {kWave, 2 * kWave, 4 * kWave}) {
+    const TiledAxes tiled = make_tiling(axes, sum_tile_elements(width_of(plan.dtype)) / 8 * eighths,
+                                        call.needs_wide_index());
+    for (const int64_t blocks : {wave, 2 * wave, 4 * wave}) {
       const CopyGroups groups =
           plan.groups_for(tiled.tiling, least(blocks, plan.source_bytes / kMinGroupBytes));
-      if (const double cost = cost_of(tiled.tiling, groups, plan.dtype); cost < least_cost) {
+      if (const double cost = cost_of(tiled.tiling, groups, plan.dtype, call.device);
+          cost < least_cost) {
         best = tiled;
         best_groups = groups;
         least_cost = cost;
       }
-      if (tiled.tiling.num_tiles < kFewTiles) break;
+      if (tiled.tiling.num_tiles < few_tiles) break;
     }
-    if (tiled.tiling.num_tiles > kManyTiles) break;
+    if (tiled.tiling.num_tiles > many_tiles) break;
   }
   plan.divide(best, best_groups);
   return best;
@@ -147,14 +154,10 @@ int narrow_at_once(int results) {
 }  // namespace
 
 void tune_for_cuda(SumCopiesPlan& plan, std::span<const Axis> axes, const Call& call) {
-  // The copies in flight for each block. With four blocks on a multiprocessor, this fills the bus.
-  constexpr int kRingBytes = 49 * 1024;
-
   const int width = width_of(plan.dtype);
   const std::optional<TiledAxes> folded = tiles_to_fold(axes, width, call.needs_wide_index());
   if (folded) plan.divide(*folded, CopyGroups(folded->tiling.num_copies, 1));
-  const TiledAxes tiled =
-      folded ? *folded : divide_at_least_cost(plan, axes, call.needs_wide_index());
+  const TiledAxes tiled = folded ? *folded : divide_at_least_cost(plan, axes, call);
   const int elements = plan.tiling.max_big, results = plan.tiling.max_small;
   const auto lay_out = [&](int threads, int at_once, int term_bytes, int copies, int stage) {
     const int lanes = lanes_for(results, at_once, threads);
