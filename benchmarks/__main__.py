@@ -1,14 +1,15 @@
 """The command line of the benchmark."""
 
 import argparse
+import contextlib
 import importlib.util
 import os
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchmarks import report, results
+from benchmarks import data_file, report, results
 from benchmarks.results import OPS, PROGRAM, SECTIONS, Results
 
 _DESCRIPTION = """\
@@ -69,26 +70,64 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--list", action="store_true", help="print the chosen cases' names")
     add("--once", action="store_true", help="call the library once on each, for a profiler")
-    add("--load", nargs="+", type=Path, metavar="JSON", help="report on saved runs, merged")
+    add("--load", nargs="+", type=Path, metavar="FILE", help="report on saved JSON or CSV, merged")
     add = parser.add_argument_group("output").add_argument
     add("--json", type=Path, metavar="FILE", help="save the figures, as they come")
-    add("--chart", type=Path, metavar="FILE", help="draw the tables' shares, as .svg or .png")
+    add(
+        "--csv",
+        type=Path,
+        metavar="FILE",
+        help="save a row for each case in one device's data file, and keep its other rows",
+    )
+    add("--chart", type=Path, metavar="FILE", help="draw the whole programs, as .svg or .png")
+    add("--summary", action="store_true", help="print the summaries and verdicts, not each case")
     add("--kernels", action="store_true", help="also print each case's plan, kernels and peers")
     return parser
 
 
+@contextlib.contextmanager
+def _as_usage_error(parser: argparse.ArgumentParser) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        parser.error(str(error))
+
+
 def _check_outputs(options: argparse.Namespace) -> None:
     """Finds a mistake before the run, not after it."""
-    for path in filter(None, (options.json, options.chart)):
+    for path in filter(None, (options.json, options.csv, options.chart)):
         if path.is_dir() or not path.parent.is_dir():
             raise ValueError(f"cannot write {path}: name a file in a folder that exists")
+    if options.json and options.json.suffix == ".csv":
+        raise ValueError(f"--json would overwrite the data file {options.json}: use --csv")
+    if options.csv and options.csv.suffix != ".csv":
+        raise ValueError(f"--csv must end in .csv, got {options.csv}")
+    if options.csv and options.csv.exists():
+        data_file.read(options.csv)
     if options.chart and options.chart.suffix not in (".svg", ".png"):
         raise ValueError(f"--chart must end in .svg or .png, got {options.chart}")
     if options.chart and not importlib.util.find_spec("matplotlib"):
         raise ValueError("--chart needs matplotlib: pip install matplotlib")
 
 
-def _run(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> Results | None:
+def _load(paths: Sequence[Path]) -> list[Results]:
+    runs = []
+    for path in paths:
+        runs += data_file.read(path) if path.suffix == ".csv" else [results.load(path)]
+    if not runs:
+        raise ValueError(f"{paths[0]} holds no cases")
+    return runs
+
+
+def _save(runs: Sequence[Results], options: argparse.Namespace) -> None:
+    merged = results.merge(runs)
+    if options.json:
+        merged.save(options.json)
+    if options.csv:
+        data_file.update(options.csv, runs)
+
+
+def _run(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> list[Results]:
     # PyTorch shares the GPU. JAX reads this when it starts, so it is imported no earlier.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
@@ -110,13 +149,13 @@ def _run(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> Results |
                 measure.run_once(entry)
             else:
                 print(f"{entry.section:10}{entry.name}")
-        return None
+        return []
 
     def save(so_far: Results) -> None:
-        if options.json:
-            so_far.save(options.json)
+        with _as_usage_error(parser):
+            _save([so_far], options)
 
-    return measure.measure(entries, _command(options), options.seed, cuts, save)
+    return [measure.measure(entries, _command(options), options.seed, cuts, save)]
 
 
 def _command(options: argparse.Namespace) -> str:
@@ -132,23 +171,20 @@ def _command(options: argparse.Namespace) -> str:
 def main(arguments: Sequence[str]) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
-    try:
+    with _as_usage_error(parser):
         _check_outputs(options)
-        loaded = results.load(options.load) if options.load else None
-    except ValueError as error:
-        parser.error(str(error))
-    if not (run := loaded or _run(parser, arguments)):
+        loaded = _load(options.load) if options.load else []
+    if not (runs := loaded or _run(parser, arguments)):
         return 0
-    if options.json:
-        run.save(options.json)
-    print(report.markdown(run, options.kernels))
+    with _as_usage_error(parser):
+        _save(runs, options)
+    print(report.markdown(*runs, kernels=options.kernels, cases=not options.summary))
+    run = results.merge(runs)
     if options.chart:
         from benchmarks import chart
 
-        try:
+        with _as_usage_error(parser):
             chart.draw(run, options.chart)
-        except ValueError as error:
-            parser.error(str(error))
     return int(any({"native", "default"} & set(record.errors) for record in run.records))
 
 

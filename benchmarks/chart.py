@@ -1,67 +1,65 @@
-"""Draws each case's share of the limit beside the peers'."""
+"""Draws each whole program's time beside that of the same program in plain JAX."""
 
+import re
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from benchmarks.results import OPS, SORTING_OPS, Results
+from benchmarks.results import PLAIN_JAX, Results
 
-# Legend, marker and colour. Shapes as well as colours tell them apart.
-_STYLES = {
-    "native": ("jax-baracuda", "o", "#0b62a4"),
-    "XLA": ("fastest plain JAX", "s", "#e08214"),
-    "PyTorch": ("PyTorch", "^", "#8a8a8a"),
-    "CUB": ("CUB", "D", "#4d9221"),
+_OURS, _PLAIN = "#0b62a4", "#cfd4da"
+# Text stays text, which keeps an SVG small, and the same figures give the same file.
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "chart",
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans"],
 }
 
 
 def draw(results: Results, path: Path) -> None:
-    """The operations that sort are left out, because a copy does not bound them."""
-    groups = {op: results.section("tables", op) for op in OPS if op not in SORTING_OPS}
-    groups = {op: records for op, records in groups.items() if records}
-    if not groups:
-        raise ValueError("the chart needs the section `tables`, which this run does not have")
-
-    figure = Figure(figsize=(14, 3.8), layout="constrained")
-    widths = [max(len(records) + 2, 6) for records in groups.values()]
-    (panels,) = figure.subplots(1, len(groups), sharey=True, squeeze=False, width_ratios=widths)
-    legend = {}
-    for panel, (op, records) in zip(panels, groups.items(), strict=True):
-        panel.axhline(1, color="black", linewidth=0.8)
-        panel.vlines(range(len(records)), 0, 1, color="#e6e6e6", linewidth=0.8, zorder=0)
-        for contender, (name, marker, colour) in reversed(_STYLES.items()):
-            for place, record in enumerate(records):
-                if share := record.share(contender):
-                    counts = record.flat_peers_count or contender in ("native", "XLA")
-                    face = colour if counts else "white"
-                    (point,) = panel.plot(place, share, marker, color=colour, mfc=face, ms=4.5)
-                    if counts:
-                        legend[name] = point
-        panel.set_xlabel(_title(op), fontsize=9)
-        panel.set(xticks=[], xlim=(-0.8, len(records) - 0.2))
-        panel.spines[["top", "right"]].set_visible(False)
-        if panel is not panels[0]:
-            panel.spines["left"].set_visible(False)
-            panel.tick_params(left=False)
-    panels[0].set_ylim(bottom=0)
-    panels[0].set_ylabel("speed, as a share of a plain copy's")
-    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
-    names = [name for name, _, _ in _STYLES.values() if name in legend]
-    figure.legend(
-        [legend[name] for name in names], names, loc="outside upper center", ncols=4, frameon=False
-    )
-    figure.supxlabel(
-        f"One column for each case, on {results.device}. A hollow mark is a peer that does other "
-        "work: it flattens the rows or writes no padding.",
-        fontsize=8,
-    )
-    # Text stays text, which keeps an SVG small, and the same figures give the same file.
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "chart"}):
+    """A program that lacks either time is left out. The report lists it among the failures."""
+    programs = [
+        (record.label, ours, plain)
+        for record in results.section("programs")
+        if (ours := record.time("default")) and (plain := record.time(PLAIN_JAX))
+    ]
+    if not programs:
+        raise ValueError("the chart needs the section `programs`, measured with its peers")
+    programs.sort(key=lambda program: program[1] / program[2])
+    with matplotlib.rc_context(_STYLE):
+        figure = _figure(programs, results)
         metadata = {"Date": None, "Creator": None} if path.suffix == ".svg" else None
         figure.savefig(path, dpi=130, metadata=metadata)
 
 
-def _title(op: str) -> str:
-    return op.removesuffix("_grad").replace("_", "_\n") + "\ngradient" * op.endswith("_grad")
+def _figure(programs: list[tuple[str, float, float]], results: Results) -> Figure:
+    height = 0.85 + 0.21 * len(programs)
+    figure = Figure(figsize=(9, height))
+    axes = figure.add_axes((0.29, 0.5 / height, 0.36, 1 - 0.85 / height))
+    places = range(len(programs))
+    axes.barh(places, 1, height=0.8, color=_PLAIN, label=PLAIN_JAX)
+    ratios = [ours / plain for _, ours, plain in programs]
+    axes.barh(places, ratios, height=0.42, color=_OURS, label="jax-baracuda")
+
+    def write_line(place: int, name: str, ours: str, plain: str, array: str) -> None:
+        beside = {"va": "center", "transform": axes.get_yaxis_transform()}
+        axes.text(-0.02, place, name, ha="right", **beside)
+        axes.text(1.19, place, ours, ha="right", color=_OURS, **beside)
+        axes.text(1.38, place, plain, ha="right", **beside)
+        axes.text(1.44, place, array, color="#57606a", **beside)
+
+    write_line(-1, "", "ours, µs", "plain, µs", "main array")
+    for place, (label, ours, plain) in enumerate(programs):
+        name, _, arrays = label.partition(": ")
+        array = re.sub(r"(?<=]).*", "", arrays)
+        write_line(place, name, f"{ours:,.0f}", f"{plain:,.0f}", array)
+
+    axes.set(yticks=[], ylim=(len(programs) - 0.4, -0.6), xlim=(0, max(1, *ratios)))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_xlabel(f"time over plain JAX's, on {results.device}")
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0)
+    return figure

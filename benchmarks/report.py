@@ -15,6 +15,7 @@ from benchmarks.results import (
     XLA_FORMS,
     Record,
     Results,
+    merge,
     ratio,
 )
 
@@ -82,17 +83,23 @@ _OURS: list[Column] = [
 _PEERS = [_time_of(peer) for peer in PEERS]
 
 
-def _heading(results: Results) -> Iterator[str]:
-    versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
+def _origin(run: Results) -> str:
+    command = f"`{run.command}`" if run.command else "A run whose command is not recorded,"
+    versions = ", ".join(f"{name} {version}" for name, version in run.versions.items())
     copies = " and ".join(
-        f"{v:,.1f} GB/s in {k}" for k, v in results.copy_gigabytes_per_second.items()
+        f"{speed:,.1f} GB/s" + f" in {copier}" * bool(copier)
+        for copier, speed in run.copy_gigabytes_per_second.items()
     )
+    copy = f" A copy moves {copies}." if copies else ""
+    return f"{command} on {run.device}, with {versions}.{copy}"
+
+
+def _heading(results: Results) -> Iterator[str]:
     cuts = {0: "", 1: "\nEach case's longest axis is cut to a quarter."}.get(
         results.cuts, f"\nEach case's longest axis is cut to a quarter {results.cuts} times over."
     )
     yield (
-        f"`{results.command}` on {results.device}, with {versions}.\n"
-        f"Figures are {results.clock} in microseconds. A copy moves {copies}.\n"
+        f"Figures are {results.clock} in microseconds.\n"
         "The limit is the faster copy's time for a case's bytes, and a share is the limit over "
         f"the time taken.{cuts}"
     )
@@ -144,8 +151,12 @@ def _sweep(results: Results) -> Iterator[str]:
         ]
         rows += [[name, str(len(group)), *map(_percent, figures)]] if group else []
     yield _table(["operation", "cases", "median", "worst", "XLA's median", "XLA's worst"], rows)
-    slowest = sorted(records, key=lambda record: record.share() or 0)[:_SLOWEST_SHOWN]
-    yield _case_table(slowest, ("the slowest cases", _NAME[1]), *_OURS, *_PEERS)
+
+
+def _slowest(results: Results) -> Iterator[str]:
+    if records := sorted(results.section("sweep"), key=lambda record: record.share() or 0):
+        name: Column = ("the slowest cases", _NAME[1])
+        yield _case_table(records[:_SLOWEST_SHOWN], name, *_OURS, *_PEERS)
 
 
 def _other_sections(results: Results) -> Iterator[str]:
@@ -203,10 +214,12 @@ def _summary(results: Results) -> Iterator[str]:
             ours = [each.share() for each in records]
             peer = [ratio(each.limit, each.best_peer_time()) for each in records]
             shares = [f(each) for each in (ours, peer) for f in (targets.mean_share, targets.least)]
-            rows.append([op, str(len(records)), *map(_percent, shares)])
+            over_peer = targets.mean(ratio(each.time(), each.best_peer_time()) for each in records)
+            rows.append([op, str(len(records)), *map(_percent, shares), _factor(over_peer)])
     if rows:
         yield "## Shares of the limit"
-        yield _table(["operation", "cases", "mean", "worst", "best peer's mean", "its worst"], rows)
+        headings = ["operation", "cases", "mean", "worst", "best peer's mean", "its worst"]
+        yield _table([*headings, "mean time over the best peer's"], rows)
         yield "A mean is geometric, with each share capped at 100%."
 
 
@@ -238,7 +251,10 @@ def _failures(results: Results) -> Iterator[str]:
         yield from ("## Failures", "\n".join(lines))
 
 
-def markdown(results: Results, kernels: bool = False) -> str:
-    parts = [_heading, *[_kernels] * kernels, _programs, _tables, _sweep, _other_sections]
-    parts += [_summary, _verdicts, _failures]
-    return "\n\n".join(block for part in parts for block in part(results))
+def markdown(*runs: Results, kernels: bool = False, cases: bool = True) -> str:
+    """One report on all of `runs`. Without `cases`, it has only the summaries and the verdicts."""
+    results = merge(runs)
+    details = [_programs, _tables, _sweep, _slowest, _other_sections] if cases else [_sweep]
+    parts = [_heading, *[_kernels] * kernels, *details, _summary, _verdicts, _failures]
+    blocks = [block for part in parts for block in part(results)]
+    return "\n\n".join([*map(_origin, runs), *blocks])

@@ -56,6 +56,7 @@ class Record:
     Attributes:
         limit: The time that a copy of the same bytes takes.
         base: The label of the case that this one is compared with.
+        base_figures: That case's limit and time, where it has no record of its own.
         flat_peers_count: Whether PyTorch and CUB do the same work as the library.
         goal: For a whole program, a contender and the multiple of its time to stay within.
         is_in_mean: Whether it is one of the whole programs that fuse, whose mean has a target.
@@ -69,7 +70,7 @@ class Record:
     section: str
     op: str
     label: str
-    limit: float
+    limit: float | None
     base: str | None
     flat_peers_count: bool
     workspace_allowed: int
@@ -78,6 +79,7 @@ class Record:
     suits_atomics: bool = False
     workspace: int | None = None
     launches: float | None = None
+    base_figures: tuple[float | None, float | None] | None = None
     times: dict[str, float] = dataclasses.field(default_factory=dict)
     errors: dict[str, str] = dataclasses.field(default_factory=dict)
     plans: list[str] = dataclasses.field(default_factory=list)
@@ -121,6 +123,10 @@ class Results:
         return [each for each in self.records if each.section == name and op in (None, each.op)]
 
     def base_of(self, record: Record) -> Record:
+        if record.base_figures:
+            limit, time = record.base_figures
+            times = {"native": time} if time else {}
+            return Record("base", record.op, record.base or "", limit, None, True, 0, times=times)
         return next(
             r for r in reversed(self.records) if (r.op, r.label) == (record.op, record.base)
         )
@@ -137,18 +143,18 @@ def ratio(numerator: float | None, denominator: float | None) -> float | None:
     return numerator / denominator if numerator and denominator else None
 
 
-def load(paths: Sequence[Path]) -> Results:
-    """Reads saved runs as one. A case that several of them measured is taken from the last."""
-    records: dict[tuple[str, str, str], Record] = {}
-    runs = []
-    for path in paths:
-        try:
-            run = Results(**(fields := json.loads(path.read_text())))
-            for record in (Record(**each) for each in fields["records"]):
-                records[record.section, record.op, record.label] = record
-        except (OSError, ValueError, TypeError, KeyError) as error:
-            raise ValueError(f"{path} is not a file that --json wrote: {error}") from error
-        runs.append(run)
+def load(path: Path) -> Results:
+    try:
+        run = Results(**(fields := json.loads(path.read_text())))
+        return dataclasses.replace(run, records=[Record(**each) for each in fields["records"]])
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise ValueError(f"{path} is not a file that --json wrote: {error}") from error
+
+
+def merge(runs: Sequence[Results]) -> Results:
+    """Several runs as one. A case that several of them measured is taken from the last."""
     if len({(run.device, run.cuts) for run in runs}) > 1:
         raise ValueError("the files come from different devices or sizes: load them one by one")
-    return dataclasses.replace(runs[-1], records=list(records.values()))
+    records = {(each.section, each.op, each.label): each for run in runs for each in run.records}
+    seed = next((run.seed for run in reversed(runs) if run.section("sweep")), runs[-1].seed)
+    return dataclasses.replace(runs[-1], seed=seed, records=list(records.values()))

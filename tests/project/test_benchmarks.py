@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import csv
 import dataclasses
 import json
 import os
@@ -22,6 +23,7 @@ sys.path.append(str(Path(__file__).parents[2]))
 from benchmarks import (
     cases,
     compile_time,
+    data_file,
     fixed_cases,
     grouping_cases,
     measure,
@@ -36,6 +38,8 @@ from benchmarks import (
 )
 from benchmarks.__main__ import main
 from benchmarks.timers import DeviceTimer
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture(autouse=True)
@@ -94,6 +98,8 @@ def test_peers_agree_with_the_library(case):
     assert record.errors == {}
     assert set(record.times) >= {"native", *case.xla_peers()}
     assert record.plans
+    unsaved = set(record.times) - set(data_file.TIMES.values())
+    assert [name for name in unsaved if not name.startswith(results.PEERS)] == []
 
 
 def test_wrong_or_failing_contender_is_reported_and_not_timed():
@@ -267,17 +273,135 @@ def test_sorts_are_judged_by_the_best_peer_and_one_sum_may_trail_atomics():
     assert figures[3:7] == [(0.6, True), (0.6, False), (0.2, True), (1.8, True)]
 
 
-def test_saved_run_gives_the_same_report_and_a_chart(tmp_path, capsys):
-    saved, chart = tmp_path / "run.json", tmp_path / "chart.svg"
-    assert main(["--match", "flip f32[8, 32], (1)", "--cuts", "9", "--json", str(saved)]) == 0
+def test_saved_run_gives_the_same_report(tmp_path, capsys):
+    saved, data = tmp_path / "run.json", tmp_path / "device.csv"
+    chosen = ["--match", "flip f32[8, 32], (1)", "--cuts", "9"]
+    assert main([*chosen, "--json", str(saved), "--csv", str(data)]) == 0
     printed = capsys.readouterr().out
     records = json.loads(saved.read_text())["records"]
     assert [record["section"] for record in records] == ["tables", "options"]
-    assert main(["--load", str(saved)]) == 0
+    assert [row["case"] for row in rows_of(data)] == [record["label"] for record in records]
+    assert main(["--load", str(saved), "--csv", str(tmp_path / "again.csv")]) == 0
     assert capsys.readouterr().out == printed
+    assert (tmp_path / "again.csv").read_text() == data.read_text()
+
+
+def rows_of(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def made_up_run(command, *records, **changes):
+    fields = (command, "a GPU", True, "device time", {"JAX": "1.0"}, 0, 0, {"XLA": 3000.0})
+    return dataclasses.replace(results.Results(*fields, list(records)), **changes)
+
+
+def made_up_record(section, label, native, op="flip", base=None, **fields):
+    times = {"native": native} | fields.pop("times", {})
+    return results.Record(section, op, label, 100, base, True, 64, times=times, **fields)
+
+
+def test_data_file_gives_the_verdicts_of_the_run(tmp_path):
+    peers = {"XLA scatter": 400.5, "XLA sort": 300.25, "PyTorch": 350}
+    program = {"default": 90, results.PLAIN_JAX: 80}
+    small = {"eager": 7, "eager jnp.flip": 5, "compile": 1866399, "compile plain JAX": 2e6}
+    measured = made_up_run(
+        "first",
+        made_up_record("base", "a tenth", 12, workspace=0),
+        made_up_record("programs", "p", 99, results.PROGRAM, goal=("native", 1.25), times=program),
+        made_up_record("tables", "a, b", 125, workspace=16, times=peers),
+        made_up_record(
+            "tables", "c", 600, "segment_sum", workspace=0, times=peers, suits_atomics=True
+        ),
+        made_up_record("scaling", "ten", 114, base="a tenth", workspace=0),
+        made_up_record("small", "d", 2, workspace=0, launches=1, times=small),
+    )
+    data_file.update(tmp_path / "gpu.csv", [measured])
+    (saved,) = data_file.read(tmp_path / "gpu.csv")
+    assert targets.verdicts(saved) == targets.verdicts(measured)
+    assert {verdict.met for verdict in targets.verdicts(saved)} >= {True, False}
+
+
+def test_run_replaces_its_own_rows_and_the_rest_keep_their_origin_and_their_base(tmp_path):
+    path = tmp_path / "gpu.csv"
+    plain, other = made_up_record("tables", "a", 200), made_up_record("tables", "b", 300)
+    option = made_up_record("options", "a, in place", 400, base="a")
+    data_file.update(path, [made_up_run("first", plain, other, option)])
+    before = rows_of(path)
+    data_file.update(path, [made_up_run("second", made_up_record("tables", "a", 100))])
+    replaced, *kept = rows_of(path)
+    assert (replaced["case"], replaced["native"], replaced["command"]) == ("a", "100", "second")
+    assert kept == before[1:]
+    merged = results.merge(data_file.read(path))
+    assert merged.slowdown(*merged.section("options")) == 2
+
+
+def test_failure_stays_a_failure_in_the_data_file(tmp_path, capsys):
+    failed = made_up_record("tables", "a", None, errors={"native": "wrong result"})
+    data_file.update(tmp_path / "gpu.csv", [made_up_run("first", failed)])
+    assert main(["--load", str(tmp_path / "gpu.csv"), "--summary"]) == 1
+    assert "flip a, native: failed" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "change", [{"device": "another"}, {"clock": "wall time"}, {"cuts": 1}, {"seed": 1}], ids=str
+)
+def test_data_file_refuses_figures_that_do_not_go_with_its_own(change, tmp_path, capsys):
+    path, record = tmp_path / "gpu.csv", made_up_record("sweep", "a", 200)
+    data_file.update(path, [made_up_run("first", record)])
+    before = path.read_text()
+    made_up_run("second", record, **change).save(tmp_path / "run.json")
+    with pytest.raises(SystemExit):
+        main(["--load", str(tmp_path / "run.json"), "--csv", str(path)])
+    assert f"would mix rows whose {next(iter(change))} is" in capsys.readouterr().err
+    assert path.read_text() == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("section,op", "op,section", "does not name the columns"),
+        (",200,", ",fast,", "line 2: could not convert"),
+        (",200,", ",-200,", "line 2: a figure must be finite"),
+        (",200,", ",", "line 2: it must have"),
+        ("flip,a", "flop,a", "line 2: the benchmark has no 'flop'"),
+    ],
+)
+@pytest.mark.parametrize("flag", ["--load", "--csv"])
+def test_damaged_data_file_is_refused_before_measuring(flag, old, new, message, tmp_path, capsys):
+    path = tmp_path / "gpu.csv"
+    data_file.update(path, [made_up_run("first", made_up_record("tables", "a", 200))])
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(SystemExit):
+        main([flag, str(path), "--match", "no such case"])
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("path", sorted(DOCS.glob("speed/*.csv")), ids=lambda path: path.name)
+def test_manuals_data_file_holds_cases_of_the_benchmark_and_gives_a_summary(path, capsys):
+    saved = results.merge(data_file.read(path))
+    ops = [*results.OPS, results.PROGRAM]
+    entries = sections.select(results.SECTIONS, ops, "", True, saved.seed, saved.cuts)
+    known = {(entry.section, entry.case.op, entry.case.label) for entry in entries}
+    assert {(each.section, each.op, each.label) for each in saved.records} <= known
+    assert main(["--load", str(path), "--summary"]) == 0
+    printed = capsys.readouterr().out
+    assert "## Targets" in printed
+    assert saved.records[0].label not in printed
+
+
+def test_chart_shows_each_whole_program_and_needs_one(tmp_path, capsys):
     pytest.importorskip("matplotlib")
+    saved, chart = tmp_path / "run.json", tmp_path / "chart.svg"
+    times = {"default": 1234, results.PLAIN_JAX: 5678}
+    program = made_up_record("programs", "a step: u8[3], u8[4]", 1, results.PROGRAM, times=times)
+    made_up_run("first", program).save(saved)
     assert main(["--load", str(saved), "--chart", str(chart)]) == 0
-    assert "jax-baracuda" in chart.read_text()
+    assert all(f">{text}<" in chart.read_text() for text in ("a step", "1,234", "5,678", "u8[3]"))
+    made_up_run("first", made_up_record("tables", "a", 200)).save(saved)
+    with pytest.raises(SystemExit):
+        main(["--load", str(saved), "--chart", str(chart)])
+    assert "needs the section `programs`" in capsys.readouterr().err
 
 
 def test_once_runs_the_chosen_case_and_prints_its_plan(capsys):
@@ -292,6 +416,10 @@ def test_once_runs_the_chosen_case_and_prints_its_plan(capsys):
         (["--load", __file__], "is not a file that --json wrote"),
         (["--chart", "chart.gif"], "must end in .svg or .png"),
         (["--json", "no/such/folder.json"], "cannot write"),
+        (["--csv", "no/such/folder.csv"], "cannot write"),
+        (["--csv", "figures.txt"], "must end in .csv"),
+        (["--json", "figures.csv"], "use --csv"),
+        (["--load", "no such file.csv"], "is not a file that --csv wrote"),
         (["--cuts", "-1"], "must be 0 or more"),
     ],
 )
