@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -45,7 +46,7 @@ def _figure(programs: list[tuple[str, float, float]], results: Results) -> Figur
     axes.barh(places, ratios, height=0.42, color=_OURS, label="jax-baracuda")
 
     def write_line(place: int, name: str, ours: str, plain: str, array: str) -> None:
-        beside = {"va": "center", "transform": axes.get_yaxis_transform()}
+        beside: dict[str, Any] = {"va": "center", "transform": axes.get_yaxis_transform()}
         axes.text(-0.02, place, name, ha="right", **beside)
         axes.text(1.19, place, ours, ha="right", color=_OURS, **beside)
         axes.text(1.38, place, plain, ha="right", **beside)
