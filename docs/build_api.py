@@ -22,7 +22,8 @@ These names and `__version__` are all that is public. The examples assume `impor
 
 An array argument may be a JAX or NumPy array or a Python scalar. With 64-bit types off, 64-bit
 NumPy inputs are narrowed as `jnp.asarray` does, and an integer that this would change is an error.
-See also [choosing an implementation](choosing.md) and the [guarantees](guarantees.md).
+[Choosing](choosing.md) says which operations fuse under `implementation=None`, and which dtypes
+have kernels. The [guarantees](guarantees.md) say what is exact.
 """
 
 
