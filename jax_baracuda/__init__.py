@@ -1,4 +1,11 @@
-"""Flip, repeat, cast, run-length, segment and grouping operations for JAX at memory speed."""
+"""CUDA and CPU kernels for JAX that move data, and whose results repeat bit for bit.
+
+- Rearrange and convert: `flip`, `repeat`, `tile`, `cast`.
+- Encode and decode runs: `unique_consecutive`, `repeat_interleave`.
+- Work on segments: `segment_reduce`, `segment_softmax`, `segment_scan`, `segment_index`.
+- Select by a mask: `compress`, `true_indices`.
+- Group and deduplicate: `group_by`, `segment_sum`, `unique`.
+"""
 
 from jax_baracuda._ops.cast import cast
 from jax_baracuda._ops.compress import compress

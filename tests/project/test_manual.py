@@ -1,8 +1,10 @@
 """The manual's examples give what it says, and its pages are in step with the code."""
 
 import doctest
+import inspect
 import re
 import runpy
+import tomllib
 from pathlib import Path
 
 import jax
@@ -37,6 +39,20 @@ def test_links_lead_to_files_and_the_readme_lists_every_page():
     }
     assert [path for paths in linked.values() for path in paths if not path.exists()] == []
     assert linked[PAGES[0]] >= {page.resolve() for page in PAGES[1:]}
+
+
+def test_readme_and_package_docstring_name_every_operation():
+    functions = [each for each in map(jb.__dict__.get, jb.__all__) if inspect.isfunction(each)]
+    names = {f.__name__ for f in functions if "implementation" in inspect.signature(f).parameters}
+    assert names
+    for text in (PAGES[0].read_text(), jb.__doc__):
+        assert names <= set(re.findall(r"`(\w+)`", text))
+
+
+def test_pages_give_the_projects_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    text = "".join(page.read_text() for page in PAGES)
+    assert set(re.findall(r"(?:This is version |jax_baracuda-)(\d+\.\d+\.\d+)", text)) == {version}
 
 
 def test_every_target_is_named_for_export():
