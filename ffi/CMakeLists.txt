@@ -36,8 +36,8 @@ target_compile_definitions(planner INTERFACE JAX_BARACUDA_VERSION="${SKBUILD_PRO
 
 # Modules of one domain would pass exceptions to each other, and each may have its own C++ runtime.
 function(add_extension name source kernels)
-  nanobind_add_module(${name} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-                      NB_DOMAIN jax_baracuda${name} "${ffi}/xla/${source}")
+  nanobind_add_module(${name} STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN jax_baracuda${name}
+                      "${ffi}/xla/${source}")
   target_link_libraries(${name} PRIVATE ${kernels} planner Threads::Threads)
   target_compile_definitions(${name} PRIVATE JAX_BARACUDA_MODULE=${name})
   install(TARGETS ${name} LIBRARY DESTINATION jax_baracuda)
@@ -67,8 +67,6 @@ if(CMAKE_CUDA_COMPILER_LOADED)
   if(JAX_BARACUDA_RELEASE)
     # --compress-mode would pack tighter, but needs the driver of CUDA 12.4.
     target_compile_options(cuda_kernels PRIVATE -Xfatbin=-compress-all)
-  else()
-    target_compile_options(cuda_kernels PRIVATE -lineinfo)
   endif()
   target_link_libraries(cuda_kernels INTERFACE planner)
   add_extension(_cuda cuda_module.cc cuda_kernels)

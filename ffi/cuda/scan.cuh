@@ -1,8 +1,8 @@
 // Prefix sums across a block.
+//
+// `cub::BlockScan` makes the same steps, but its headers would add seconds to most CUDA sources.
 
 #pragma once
-
-#include <cub/block/block_scan.cuh>
 
 #include "cuda/block.cuh"
 
@@ -17,10 +17,26 @@ struct Scanned {
 // another before it is called again with the same type of `combine`.
 template <int kThreads, class Combine>
 JB_DEVICE Scanned scan(uint32_t value, Combine combine) {
-  using BlockScan = cub::BlockScan<uint32_t, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
-  __shared__ typename BlockScan::TempStorage storage;
-  Scanned scanned;
-  BlockScan(storage).ExclusiveScan(value, scanned.before, 0u, combine, scanned.total);
+  static_assert(kThreads % kWarpSize == 0);
+  constexpr int kWarps = kThreads / kWarpSize;
+  alignas(16) __shared__ uint32_t warp_totals[kWarps];
+  const int lane = thread_index() % kWarpSize, warp = thread_index() / kWarpSize;
+  JB_UNROLL
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const uint32_t earlier = __shfl_up_sync(kAllLanes, value, distance);
+    if (lane >= distance) value = combine(earlier, value);
+  }
+  const uint32_t before_in_warp = __shfl_up_sync(kAllLanes, value, 1);
+  if (lane == kWarpSize - 1) warp_totals[warp] = value;
+  __syncthreads();
+
+  Scanned scanned = {0, warp_totals[0]};
+  JB_UNROLL
+  for (int other = 1; other < kWarps; ++other) {
+    if (other == warp) scanned.before = scanned.total;
+    scanned.total = combine(scanned.total, warp_totals[other]);
+  }
+  if (lane > 0) scanned.before = combine(scanned.before, before_in_warp);
   return scanned;
 }
 

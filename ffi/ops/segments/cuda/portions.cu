@@ -9,6 +9,7 @@
 #include "ops/segments/cuda/portions.cuh"
 
 #include <cub/block/block_load.cuh>
+#include <cub/block/block_scan.cuh>
 #include <cub/block/block_store.cuh>
 
 namespace baracuda::cuda {
