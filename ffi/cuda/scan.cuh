@@ -23,8 +23,9 @@ JB_DEVICE Scanned scan(uint32_t value, Combine combine) {
   const int lane = thread_index() % kWarpSize, warp = thread_index() / kWarpSize;
   JB_UNROLL
   for (int distance = 1; distance < kWarpSize; distance *= 2) {
-    const uint32_t earlier = __shfl_up_sync(kAllLanes, value, distance);
-    if (lane >= distance) value = combine(earlier, value);
+    // All lanes combine, since a branch around that would cost more.
+    const uint32_t combined = combine(__shfl_up_sync(kAllLanes, value, distance), value);
+    value = lane >= distance ? combined : value;
   }
   const uint32_t before_in_warp = __shfl_up_sync(kAllLanes, value, 1);
   if (lane == kWarpSize - 1) warp_totals[warp] = value;
@@ -36,7 +37,7 @@ JB_DEVICE Scanned scan(uint32_t value, Combine combine) {
     if (other == warp) scanned.before = scanned.total;
     scanned.total = combine(scanned.total, warp_totals[other]);
   }
-  if (lane > 0) scanned.before = combine(scanned.before, before_in_warp);
+  scanned.before = combine(scanned.before, lane > 0 ? before_in_warp : 0);
   return scanned;
 }
 

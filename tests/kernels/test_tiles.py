@@ -145,6 +145,7 @@ def test_sums_of_two_long_rows_of_bytes(kernels, length):
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
 def test_order_of_additions_does_not_follow_the_buffers_addresses(kernels, dtype, shape, repeats):
     x = kernels.rng.normal(size=np.multiply(shape, repeats)).astype(dtype)
+    kernels.cards = itertools.repeat(None)  # It does follow the GPU.
     first, *others = (kernels.call(SumCopies("native", repeats), x)[0] for _ in range(12))
     for result in others:
         assert_same(result, first)
