@@ -59,7 +59,8 @@ def compress(
             keeps the first `size`, and one that selects fewer is padded.
         fill_value: The scalar that pads a row. It may be traced, and has the derivative of the
             padding.
-        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+        implementation: `None` is the kernel where there is one, and otherwise plain JAX. `"native"`
+            is always the kernel, and `"xla"` is always plain JAX.
 
     Returns:
         `(values, count)`. `values` is `[*B, size, *F]`. `count`, int32 `[*B]`, is the number of

@@ -40,7 +40,8 @@ def group_by(
             least `num_groups` is in no group: it is not counted, and its place comes last.
         num_groups: The static number of groups, from 0 to `2**31 - 1`.
         return_inverse: Also finds the permutation that undoes the order.
-        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+        implementation: `None` is the kernel where there is one, and otherwise plain JAX. `"native"`
+            is always the kernel, and `"xla"` is always plain JAX.
 
     Returns:
         The `Groups` of each row.

@@ -37,7 +37,8 @@ def segment_index(
             is an error when it is concrete, and counts as zero when it is traced.
         size: The results' static length. A longer row is cut and a shorter one is padded. It
             defaults to the largest total, so traced `counts` require it.
-        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+        implementation: `None` is the kernel where there is one, and otherwise plain JAX. `"native"`
+            is always the kernel, and `"xla"` is always plain JAX.
 
     Returns:
         `(ids, positions)`, both int32 `[*B, size]`. Padding has id `R` and position 0.

@@ -82,7 +82,8 @@ def segment_reduce(
         axis: The axis that is cut.
         fill_value: The result of an empty segment, converted to the result's dtype. It may be
             traced, and has the derivative of those results.
-        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+        implementation: `None` is the kernel where there is one, and otherwise plain JAX. `"native"`
+            is always the kernel, and `"xla"` is always plain JAX.
 
     Returns:
         An array `[*B, R, *F]`.

@@ -50,7 +50,8 @@ def segment_scan(
             `unique_consecutive`, pass `counts=runs.counts, starts=runs.index`.
         axis: The axis that is cut.
         reverse: Runs from each segment's end to its start.
-        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+        implementation: `None` is the kernel where there is one, and otherwise plain JAX. `"native"`
+            is always the kernel, and `"xla"` is always plain JAX.
 
     Returns:
         An array like `x`, with 0 in the slices that belong to no segment. The sum and the product

@@ -45,7 +45,8 @@ def segment_softmax(
         starts: Where each segment begins, as in `segment_reduce`. After a masked
             `unique_consecutive`, pass `counts=runs.counts, starts=runs.index`.
         axis: The axis that is cut.
-        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+        implementation: `None` is the kernel where there is one, and otherwise plain JAX. `"native"`
+            is always the kernel, and `"xla"` is always plain JAX.
 
     Returns:
         An array like `x`, with 0 in the slices that belong to no segment.

@@ -56,7 +56,8 @@ def segment_sum(
         num_segments: The result's static length. It defaults to one more than the largest id, so
             traced ids require it.
         indices_are_sorted: Accepted for `jax.ops.segment_sum`'s sake. It never changes the result.
-        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+        implementation: `None` is the kernel where there is one, and otherwise plain JAX. `"native"`
+            is always the kernel, and `"xla"` is always plain JAX.
 
     Returns:
         An array `[num_segments, *F]`, with zeros for the ids that do not occur.

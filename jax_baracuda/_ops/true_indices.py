@@ -36,7 +36,8 @@ def true_indices(
         mask: A boolean array `[*B, N]`. Leading axes are independent rows.
         size: The static number of slots for each row, by default `N`. A row with more true
             elements keeps the first `size`.
-        implementation: `"native"`, `"xla"` or `None`, as in `flip`.
+        implementation: `None` is the kernel where there is one, and otherwise plain JAX. `"native"`
+            is always the kernel, and `"xla"` is always plain JAX.
 
     Returns:
         `(index, count)`, int32 `[*B, size]` and `[*B]`. The places ascend. `count` is the number

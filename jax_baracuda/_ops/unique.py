@@ -52,8 +52,9 @@ def unique(
         equal_nan: Counts all NaNs as one value. Otherwise each is a value of its own.
         return_index: Also finds each value's first occurrence.
         return_inverse: Also finds each element's slot.
-        implementation: `"native"`, `"xla"` or `None`, as in `flip`. The kernel takes keys of up
-            to 16 bytes.
+        implementation: `None` is the kernel where there is one, and otherwise plain JAX. `"native"`
+            is always the kernel, and `"xla"` is always plain JAX. The kernel takes keys of up to 16
+            bytes.
 
     Returns:
         The `Runs` of each sorted row.

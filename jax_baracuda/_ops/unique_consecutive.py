@@ -45,8 +45,9 @@ def unique_consecutive(
         equal_nan: Lets neighbouring NaNs form one run. Otherwise each is a run of its own.
         return_index: Also finds where each run starts.
         return_inverse: Also finds each element's slot.
-        implementation: `"native"`, `"xla"` or `None`, as in `flip`. The kernel takes keys of up
-            to 16 bytes.
+        implementation: `None` is the kernel where there is one, and otherwise plain JAX. `"native"`
+            is always the kernel, and `"xla"` is always plain JAX. The kernel takes keys of up to 16
+            bytes.
 
     Returns:
         The `Runs` of each row.

@@ -73,9 +73,9 @@ void tabulate_chunks(const Partition& partition, const Stream& stream) {
     stream.launch<total_chunks<kThreads>, kPortionThreads>(
         ceil_div(count, kPortionThreads / kThreads), 0, partition, Divider(totals), count);
   };
-  count<kManyChunks || partition.chunk_segments> kShortChunk
-      ? launch_totals.template operator()<kPortionThreads>()
-      : launch_totals.template operator()<kWarpSize>();
+  const bool by_warps = count >= kManyChunks && partition.chunk_segments <= kShortChunk;
+  by_warps ? launch_totals.template operator()<kWarpSize>()
+           : launch_totals.template operator()<kPortionThreads>();
   if (partition.num_chunks > kFewThreads * kFewEach) {
     stream.launch<scan_chunks<kManyThreads, kManyEach>, kManyThreads>(partition.table_rows(), 0,
                                                                       partition);
