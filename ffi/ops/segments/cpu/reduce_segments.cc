@@ -3,23 +3,28 @@
 
 #include "ops/segments/reduce_segments.h"
 
+#include "cpu/prefetch.h"
 #include "ops/segments/cpu/fold.h"
 #include "ops/segments/cpu/portions.h"
 
 namespace baracuda::cpu {
 namespace {
 
+// No prefetcher can follow an order, so whole slices are fetched this far ahead: by bytes if they
+// are wide, and otherwise by their number.
+constexpr int kBytesAhead = 4096, kMaxSlicesAhead = 32;
+
 template <class R>
 void fold_ordered(const ReduceSegmentsPlan& plan, const R& reducer, const Slices<R, false>& slices,
                   typename R::State* states, int64_t row, int64_t first_slot, int count) {
   const int begin = static_cast<int>(first_slot - row * plan.partition.size);
-  // No prefetcher can follow an order.
-  constexpr int kAhead = 8;
+  const int bytes = slices.features() * sizeof(typename R::Term);
+  const int ahead = least(ceil_div(kBytesAhead, bytes), kMaxSlicesAhead);
   const auto leaf = [&](typename R::State* into, int first, int slots) {
     for (int i = first; i < first + slots; ++i) {
-      if (begin + i < plan.partition.size - kAhead) {
-        const int ahead = most(plan.place_of(row, begin + i + kAhead), 0);
-        __builtin_prefetch(slices.at(row * plan.axis_length + ahead));
+      if (begin + i < plan.partition.size - ahead) {
+        const int later = plan.place_of(row, begin + i + ahead);
+        if (later >= 0) prefetch_bytes(slices.at(row * plan.axis_length + later), bytes);
       }
       if (const int place = plan.place_of(row, begin + i); place >= 0) {
         slices.combine(reducer, into, row * plan.axis_length + place, slices.features(), i);

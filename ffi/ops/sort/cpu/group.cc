@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "cpu/prefetch.h"
 #include "ops/sort/cpu/radix_sort.h"
 
 namespace baracuda::cpu {

@@ -9,6 +9,7 @@
 
 #include <utility>
 
+#include "cpu/prefetch.h"
 #include "ops/sort/bitonic.h"
 #include "ops/sort/cpu/sort_row.h"
 

@@ -7,12 +7,6 @@
 
 namespace baracuda::cpu {
 
-// The processor cannot follow as many streams of writes as a scatter has.
-JB_INLINE void prefetch_next_line(const void* written) {
-  constexpr int kLineBytes = 64;
-  __builtin_prefetch(static_cast<const std::byte*>(written) + kLineBytes, 1);
-}
-
 // Sorts `count` items, which are below 2^`high` and already ascend in their `low` lowest bits. It
 // overwrites as many of `spare`. `Item` is uint32_t or uint64_t.
 template <class Item>
