@@ -12,7 +12,7 @@ namespace {
 
 // No prefetcher can follow an order, so whole slices are fetched this far ahead: by bytes if they
 // are wide, and otherwise by their number.
-constexpr int kBytesAhead = 4096, kMaxSlicesAhead = 32;
+constexpr int kBytesAhead = 8192, kMaxSlicesAhead = 64;
 
 template <class R>
 void fold_ordered(const ReduceSegmentsPlan& plan, const R& reducer, const Slices<R, false>& slices,
