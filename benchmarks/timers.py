@@ -47,15 +47,18 @@ class WallTimer:
 
     _FEWEST_TURNS, _MOST_TURNS = 3, 15
     _SECONDS_FOR_EACH = 1.0
+    _LONGEST_PAUSE = 0.1
 
     def time(self, calls: Sequence[Call]) -> list[Timing]:
         samples: list[list[float]] = [[] for _ in calls]
         pairs, rng = list(zip(calls, samples, strict=True)), random.Random(0)
         for turn in range(self._MOST_TURNS):
-            # A call pays for some of the memory that the one before it gives back.
             for call, seconds in rng.sample(pairs, len(pairs)):
                 if turn < self._FEWEST_TURNS or sum(seconds) < self._SECONDS_FOR_EACH:
                     seconds.append(_seconds(call, turn, jax.block_until_ready))
+                    # XLA frees a call's temporaries after its result is ready, and the next
+                    # contender would pay for that. It takes less time than the call did.
+                    time.sleep(min(seconds[-1], self._LONGEST_PAUSE))
         return [Timing(1e6 * statistics.median(seconds)) for seconds in samples]
 
 
