@@ -1,9 +1,8 @@
-"""`segment_sum`: `group_by` and the sum of each group, or else a table of a few sums."""
+"""`segment_sum`: `group_by` and the sum of each group, or else a table of the sums."""
 
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -25,13 +24,10 @@ from jax_baracuda._ops.reductions import result_dtype
 from jax_baracuda._ops.segment_reduce import SegmentReduce
 from jax_baracuda._ops.segments import OnSegments
 from jax_baracuda._primitive import sharding
-from jax_baracuda._primitive.operation import Linear
+from jax_baracuda._primitive.operation import Composite, Linear
 from jax_baracuda._primitive.rules import with_primitive
 
 _NAME = "segment_sum"
-# Gathering narrow slices wastes most of what memory delivers. Long rows of them are added into a
-# table instead, where that fits in fast memory.
-_MIN_BINNED_SLICES, _MAX_BINNED_FEATURES, _MAX_TABLE_BYTES = 2**17, 8, 8 * 1024
 
 
 def segment_sum(
@@ -46,8 +42,8 @@ def segment_sum(
 
     Floats are added in float32 or wider, in a fixed order, and rounded once. Integers wrap, and
     booleans are counted in int32. It is `group_by` and then `segment_reduce`, and calls that share
-    their ids in one `jit` group them once. Many narrow slices that go into few segments need no
-    grouping at all. The gradient is a gather by the ids.
+    their ids in one `jit` group them once. Narrow slices need no grouping on a CPU, nor on a GPU if
+    many go into few segments. The gradient is a gather by the ids.
 
     Args:
         data: An array `[N, *F]`. A scalar or a single slice stands for `N` of them.
@@ -82,112 +78,94 @@ def _segment_sum(
     ids = check_segment_ids(_NAME, data, ids)
     if jax.typeof(data).weak_type:  # The result of `jax.ops.segment_sum` never is.
         data = lax.convert_element_type(data, data.dtype)
-    op = SegmentSum(implementation, max(data.ndim - 1, 0), caller=_NAME)
+    op = SegmentSum(implementation, max(data.ndim - 1, 0), num_segments, caller=_NAME)
     if data.shape[:1] == ids.shape:
-        return op.apply(data, ids, num_segments)
+        return op(data, ids)[0]
     # In the gradient, the copies of the one slice are then added before the one rounding.
     wide = converted(data, dtypes.accumulator(data.dtype))
-    sums = op.apply(jnp.broadcast_to(wide, ids.shape + data.shape[1:]), ids, num_segments)
+    (sums,) = op(jnp.broadcast_to(wide, ids.shape + data.shape[1:]), ids)
     return converted(sums, result_dtype("sum", data.dtype))
 
 
-@with_primitive
-class SegmentSum(OnSegments, Linear):
-    """Takes `data, counts, order, ids` to the sums. Only the transpose reads the ids."""
-
-    name = "sum_of_groups"
-    target = SegmentReduce.target
-    shared = (1, 2, 3)
-
-    def apply(self, data: Array, ids: Array, num_segments: int) -> Array:
-        if not self._suits_bins(data, num_segments):
-            return self.apply_to_groups(data, ids, num_segments)
-        dtype = result_dtype("sum", data.dtype)
-        op = SumIntoBins(self.implementation, self.features, num_segments)
-        ids = ids if ids.dtype == np.int32 else places_in(ids, num_segments)
-        return converted(op(converted(data, dtypes.accumulator(dtype)), ids)[0], dtype)
-
-    def _suits_bins(self, data: Array, num_segments: int) -> bool:
-        length, *features = data.shape[data.ndim - 1 - self.features :]
-        if not all(isinstance(each, int) for each in (length, num_segments, *features)):
-            return False
-        return (
-            self.implementation != "xla"
-            and data.dtype in dtypes.NUMBERS
-            # A cast of narrow integers would have no transpose.
-            and (data.dtype.itemsize >= 4 or data.dtype not in dtypes.INTEGERS)
-            and length >= _MIN_BINNED_SLICES
-            and math.prod(features) <= _MAX_BINNED_FEATURES
-            and num_segments * math.prod(features) * max(data.dtype.itemsize, 4) <= _MAX_TABLE_BYTES
-        )
-
-    def apply_to_groups(self, data: Array, ids: Array, num_segments: int) -> Array:
-        order, counts = GroupBy(self.implementation, num_segments, caller=_NAME)(ids)
-        return self(data, counts, order, ids)[0]
-
-    @property
-    def _reduce(self) -> SegmentReduce:
-        return SegmentReduce(self.implementation, self.features, False, "sum", has_order=True)
-
-    def target_operands(self, *operands: Array) -> Sequence[Array]:
-        data, counts, order, _ = operands
-        return data, counts, order, jnp.zeros((), result_dtype("sum", data.dtype))
-
-    def xla(self, *operands: Array) -> list[Array]:
-        return self._reduce.xla(*self.target_operands(*operands))
-
-    def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
-        op = SegmentSumGrad("xla", self.features, self, caller=_NAME)
-        return [*op(cotangent, operands[-1]), None, None, None]
-
-    def row_ndims(self) -> tuple[int, ...]:
-        return (1 + self.features, 1, 1, 1)
-
-    def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
-        return self._reduce.result_rows(*rows)
-
-    def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
-        return self._reduce.unsupported_dtype(dtype)
-
-    def attributes(self) -> dict[str, Any]:
-        return self._reduce.attributes()
-
-    def workspace_bytes(self, *rows: ShapedArray) -> int:
-        return self._reduce.workspace_bytes(*rows)
-
-
-@with_primitive
 @dataclasses.dataclass(frozen=True)
-class SumIntoBins(OnSegments, Linear):
-    """Takes `data` of four or eight bytes and int32 `ids` to the sums."""
+class _ByIds(OnSegments, Linear):
+    """Takes `data, ids` to the sums."""
 
-    name = _NAME
-    target = "jax_baracuda_segment_sum_v1"
     shared = (1,)
 
     num_segments: int
 
-    def xla(self, *operands: Array) -> list[Array]:
-        data, ids = operands
-        return [SegmentSum("xla", self.features).apply_to_groups(data, ids, self.num_segments)]
-
     def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
-        forward = SegmentSum(self.implementation, self.features, caller=_NAME)
-        return forward.transpose(cotangent, *operands)[:2]
+        op = SegmentSumGrad("xla", self.features, self, caller=_NAME)
+        return [*op(cotangent, operands[1]), None]
 
     def row_ndims(self) -> tuple[int, ...]:
         return (1 + self.features, 1)
 
     def result_rows(self, *rows: ShapedArray) -> list[ShapedArray]:
-        return [ShapedArray((self.num_segments, *rows[0].shape[1:]), rows[0].dtype)]
+        shape, dtype = (self.num_segments, *rows[0].shape[1:]), result_dtype("sum", rows[0].dtype)
+        return [ShapedArray(shape, dtype, rows[0].weak_type and dtype == rows[0].dtype)]
+
+    def sum_of_groups(self, implementation: Implementation, data: Array, ids: Array) -> Array:
+        """`implementation` is the sum's. The grouping has a kernel whatever the data is."""
+        order, counts = GroupBy(self.implementation, self.num_segments, caller=_NAME)(ids)
+        return self.reduction(implementation).apply("sum", data, [counts], order)
+
+    def reduction(self, implementation: Implementation) -> SegmentReduce:
+        return SegmentReduce(implementation, self.features, False, "sum", caller=_NAME)
+
+    def xla(self, *operands: Array) -> list[Array]:
+        return [self.sum_of_groups("xla", *operands)]
+
+
+@with_primitive
+class SegmentSum(_ByIds, Composite):
+    name = "sum_by_ids"
+
+    def steps(self, platform: str, *operands: Array) -> list[Array]:
+        data, ids = operands
+        if not self._suits_bins(platform, data):
+            return [self.sum_of_groups(self.implementation, data, ids)]
+        op = SumIntoBins(self.implementation, self.features, self.num_segments)
+        ids = ids if ids.dtype == np.int32 else places_in(ids, self.num_segments)
+        dtype = result_dtype("sum", data.dtype)
+        wide = np.dtype(np.float32 if dtypes.is_float(dtype) else np.int32)
+        (sums,) = op(converted(data, wide if dtype.itemsize < 4 else dtype), ids)
+        return [converted(sums, dtype)]
+
+    def _suits_bins(self, platform: str, data: Array) -> bool:
+        """Gathering narrow slices wastes most of what memory delivers, and a table does not."""
+        length, *shape = data.shape[data.ndim - 1 - self.features :]
+        is_static = all(isinstance(each, int) for each in (length, self.num_segments, *shape))
+        if not is_static or data.dtype not in dtypes.NUMBERS:
+            return False
+        features, width = math.prod(shape), data.dtype.itemsize
+        bins = self.num_segments * features
+        if platform == "cuda":  # The table lies in shared memory, and pays only in long rows.
+            return features <= 8 and bins * max(width, 4) <= 8 * 1024 and length >= 2**17
+        # Grouping costs about as much as three bins for each segment, and one for two slices.
+        # Terms that have to be widened first cost a pass more.
+        is_cheaper = bins <= 3 * self.num_segments + length // 2
+        return is_cheaper and features <= (64 if width >= 4 else 16) and bins < 2**31
+
+    def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
+        return self.reduction(self.implementation).unsupported_dtype(dtype)
+
+
+@with_primitive
+class SumIntoBins(_ByIds):
+    """Its `data` has four or eight bytes, and its `ids` are int32."""
+
+    name = _NAME
+    target = "jax_baracuda_segment_sum_v1"
 
     def unsupported_dtype(self, dtype: np.dtype) -> np.dtype | None:
         return None
 
     def workspace_bytes(self, *rows: ShapedArray) -> int:
-        # A table for each chunk of the row.
+        # A table for each chunk of the row. The CPU's tables are twice as wide, and fewer.
         (sums,) = self.result_rows(*rows)
-        return sums.size * sums.dtype.itemsize * (rows[1].size // 4096 + 1)
+        return 2 * sums.size * sums.dtype.itemsize * (rows[1].size // max(sums.size, 8192) + 1)
 
 
 @with_primitive
@@ -201,7 +179,7 @@ class SegmentSumGrad(OnSegments, Linear):
     name = "segment_sum_grad"
     shared = (1,)
 
-    forward: SegmentSum
+    forward: _ByIds
 
     def xla(self, *operands: Array) -> list[Array]:
         sums, ids = operands
@@ -210,8 +188,7 @@ class SegmentSumGrad(OnSegments, Linear):
         return [rowwise.take_bits_or_fill(sums, places, jnp.zeros((), sums.dtype))]
 
     def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
-        sums, ids = operands
-        return [self.forward.apply(cotangent, ids, self.slots(sums.aval)), None]
+        return [*self.forward(cotangent, operands[1]), None]
 
     def row_ndims(self) -> tuple[int, ...]:
         return (1 + self.features, 1)

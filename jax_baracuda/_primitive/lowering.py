@@ -20,7 +20,7 @@ from jax_baracuda._numerics.machine import machine_for
 from jax_baracuda._primitive.choice import Route, choose
 from jax_baracuda._primitive.fusing import FusingOperation
 from jax_baracuda._primitive.fusion import marks
-from jax_baracuda._primitive.operation import Operation
+from jax_baracuda._primitive.operation import Composite, Operation
 
 # A `mlir.LoweringRuleContext`, whose annotations leave out that its types have shapes.
 Context = Any
@@ -52,7 +52,9 @@ def register(primitive: Primitive) -> None:
 def _lower(platform: str | None, ctx: Context, *operands: ir.Value, op: Operation) -> list[Any]:
     platform = platform or ", ".join(ctx.platforms or ctx.module_context.platforms)
     route = choose(op, ctx.avals_in, ctx.avals_out, platform)
-    if route is Route.KERNEL or (route is Route.FUSING and _planning.get()):
+    if route is Route.KERNEL and isinstance(op, Composite):
+        results = _lower_untyped(functools.partial(op.steps, platform), ctx, operands)
+    elif route is Route.KERNEL or (route is Route.FUSING and _planning.get()):
         results = _lower_native(ctx, operands, op, fuses=route is Route.FUSING)
     else:
         results = _lower_untyped(_xla_form(platform, ctx, op, route), ctx, operands)

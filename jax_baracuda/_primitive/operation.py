@@ -152,6 +152,17 @@ class Linear(Operation):
         return self(*primals), self(*linear)
 
 
+class Composite(Operation):
+    """An operation that has no kernel of its own, and that other operations carry out.
+
+    Which ones is settled while lowering, when the platform is known.
+    """
+
+    @abc.abstractmethod
+    def steps(self, platform: str, *operands: Array) -> Sequence[Array]:
+        """The results, from operations that each choose between their kernel and their XLA form."""
+
+
 @dataclasses.dataclass(frozen=True)
 class OnIntegers(Operation):
     """Takes so many rows of integers to others, and by default has no kernel."""

@@ -1,10 +1,14 @@
-"""The sums into few segments, on rows around the edges of their chunks."""
+"""The sums into bins, on rows around the edges of their chunks."""
+
+import math
 
 import numpy as np
 import pytest
 import selection_reference
+from direct import Kernels
 from samples import assert_same, small_integers
 
+import jax_baracuda as jb
 from jax_baracuda._ops.segment_sum import SumIntoBins
 
 
@@ -20,7 +24,7 @@ def draw_ids(kernels, shape, num_segments):
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "u8"])
 def test_sums_match_numpy(kernels, dtype):
     for length in [1, 33, 2047, 4096, 4097, 70_001] * 2:
-        rows, features = kernels.pick([1, 3]), kernels.pick([1, 1, 3, 8])
+        rows, features = kernels.pick([1, 3]), kernels.pick([1, 1, 2, 3, 4, 8])
         most = 8192 // np.dtype(dtype).itemsize // features
         num_segments = kernels.pick([1, most, min(kernels.length(most), most)])
         data = small_integers((rows, length, features), dtype)
@@ -35,3 +39,33 @@ def test_sums_match_numpy(kernels, dtype):
 def test_dropped_nan_reaches_no_sum(kernels):
     data, ids = np.float32([1, np.nan, 4, np.inf] * 2000), np.int32([0, 64, 1, -63] * 2000)
     assert_same(kernels.call(SumIntoBins("native", 0, 2), data, ids)[0], np.float32([2000, 8000]))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+def test_cpu_takes_tables_of_any_size(dtype):
+    """In one chunk and in several, within the cache and beyond it."""
+    kernels = Kernels("cpu")
+    problems = [(1, 1, 200_000), (30_000, 17, 50), (99_999, 3, 70_001), (2**21 + 1, 1, 2**17 + 1)]
+    for length, features, num_segments in problems:
+        data = small_integers((2, length, features), dtype)
+        ids = kernels.rng.integers(-1, num_segments + 1, (2, length), np.int32)
+        (sums,) = kernels.call(SumIntoBins("native", 1, num_segments), data, ids)
+        pairs = zip(data, ids, strict=True)
+        expected = [selection_reference.segment_sum(*pair, num_segments) for pair in pairs]
+        assert_same(sums, np.stack(expected), f"{data.shape} into {num_segments}")
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("num_segments", [3, 2**18], ids=["many chunks", "one chunk"])
+def test_cpu_rounds_a_long_sum_once_and_keeps_infinities(dtype, num_segments):
+    data, ids = np.full(2**20, 0.1, dtype), np.zeros(2**20, np.int32)
+    data[:4], ids[:6] = [np.inf, 1, np.inf, -np.inf], [1, 1, 2, 2, 1, 2]
+    (sums,) = Kernels("cpu").call(SumIntoBins("native", 0, num_segments), data, ids)
+    assert_same(sums[:3], np.array([math.fsum(data[6:]), np.inf, np.nan], dtype), any_nan=True)
+
+
+@pytest.mark.skipif("cuda" not in jb.native_platforms(), reason="no CUDA kernels")
+def test_cuda_refuses_a_table_beyond_its_shared_memory():
+    data, ids = np.ones(9, np.float32), np.ones(9, np.int32)
+    with pytest.raises(ValueError, match="may have 8192 bytes, got 8196"):
+        Kernels("cuda").plan(SumIntoBins("native", 0, 2049), data, ids)

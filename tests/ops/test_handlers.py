@@ -219,7 +219,6 @@ WRONG = {
         "narrow ids": {"operands": [X, array("i2", 2, 6)]},
         "short ids": {"operands": [X, array("i4", 2, 5)]},
         "empty rows": {"operands": [array("f4", 2, 0), array("i4", 2, 0)]},
-        "large table": {"results": [array("f4", 2, 2049), array("u1", 2, 10_000)]},
         "small workspace": {"results": [array("f4", 2, 3), array("u1", 2, 4)]},
     },
     "unique_parts": WRONG_PARTS,

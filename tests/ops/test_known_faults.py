@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from programs import Cases, if_native, pull_back, run
+from programs import Cases, if_native, pull_back, run, small_sum
 
 import jax_baracuda as jb
 
@@ -99,12 +99,12 @@ def test_unique(implementation):
         cases.add(expected, jb.unique, f32([[nan, 2], [nan, 1], [0, 5], [nan, 2]]), axis=0, size=3)
 
 
-def test_dropped_ids(implementation):
+def test_dropped_ids(platform, implementation):
     def program(x, ids):
         y, backward = jax.vjp(lambda x: jb.segment_sum(x, ids, 2, implementation=implementation), x)
         return y, *backward(jnp.ones_like(y))
 
-    calls = if_native(implementation, "group_by", "segment_reduce")
+    calls = if_native(implementation, *small_sum(platform))
     results = run(program, f32([1, nan, 4, inf]), i32([0, 2, 1, -1]), calls=calls)
     assert [each.tolist() for each in results] == [[1, 4], [1, 0, 1, 0]]
 
@@ -181,16 +181,16 @@ def test_sum_of_a_segment_does_not_stall(implementation, dtype, length):
 @pytest.mark.parametrize(
     ("dtype", "length", "segments", "calls"),
     [
-        (BF16, 1000, 1, ["group_by", "segment_reduce"]),
-        (np.float32, 2**25, 5000, ["group_by", "segment_reduce"]),
+        (BF16, 1000, 1, None),
+        (np.float32, 2**25, 5000, None),
         (np.float32, 2**25, 1, ["segment_sum"]),
     ],
 )
-def test_sum_by_ids_does_not_stall(dtype, length, segments, calls):
+def test_sum_by_ids_does_not_stall(platform, dtype, length, segments, calls):
     def program(x):
         return jb.segment_sum(x, jnp.zeros(length, np.int8), segments)[0]
 
-    assert run(program, jnp.ones(length, dtype), calls=calls) == length
+    assert run(program, jnp.ones(length, dtype), calls=calls or small_sum(platform)) == length
 
 
 def test_derivatives_of_reductions(implementation):

@@ -12,7 +12,7 @@ import reference
 import segment_reference
 import selection_reference
 from hypothesis import strategies as st
-from programs import NATIVE, assert_trees_same, pull_back, run
+from programs import GROUPED_SUM, NATIVE, assert_trees_same, native_calls, pull_back, run
 from samples import (
     INTEGERS,
     NUMBERS,
@@ -276,7 +276,9 @@ def test_segment_sum_agrees_with_jax_ops_on_integers_and_has_its_adjoint(data):
         sums = [module.segment_sum(x, ids, num_segments) for module in (jb, jax.ops)]
         return *sums, pull_back(jb.segment_sum)(x, y, ids, num_segments)
 
-    ours, theirs, backward = run(program, x, y, ids, calls=["group_by", "segment_reduce"])
+    compiled = jax.jit(program).lower(x, y, ids).compile()
+    assert tuple(native_calls(compiled)) in (GROUPED_SUM, ("segment_sum",))
+    ours, theirs, backward = compiled(x, y, ids)
     assert_same(ours, theirs)
     assert dot(ours, y) == dot(x, backward)
 

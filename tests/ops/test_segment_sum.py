@@ -6,14 +6,24 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import selection_reference as reference
-from programs import Cases, assert_trees_same, if_native, native_calls, pull_back, run
+from programs import (
+    GROUPED_SUM,
+    Cases,
+    assert_trees_same,
+    if_native,
+    native_calls,
+    pull_back,
+    run,
+    small_sum,
+)
 from samples import SUMMANDS, assert_same, random_bits, random_keys, small_integers
 
 import jax_baracuda as jb
 
 pytestmark = pytest.mark.usefixtures("device")
 
-CALLS = ("group_by", "segment_reduce")
+# No table takes slices of so many features.
+WIDE = 65
 
 
 def add(cases, data, ids, num_segments, **options):
@@ -23,26 +33,38 @@ def add(cases, data, ids, num_segments, **options):
 
 def test_every_dtype_of_data_and_of_ids(implementation):
     dtypes = SUMMANDS if implementation == "native" else [np.int8, jnp.bfloat16, np.complex64]
-    with Cases(implementation, *CALLS) as cases:
+    with Cases(implementation, *GROUPED_SUM) as cases:
         for i, dtype in enumerate(dtypes):
             ids = random_keys(50, 7).astype(SUMMANDS[i % 8])
-            add(cases, small_integers((50, 3), dtype), ids, 7)
+            add(cases, small_integers((50, WIDE), dtype), ids, 7)
 
 
-def test_any_rank_and_nothing_to_add(implementation):
-    problems = [((1,), 1), ((9, 2, 1, 3), 20), ((0, 2), 3), ((5, 0), 3), ((5, 2), 0)]
-    with Cases(implementation, *CALLS) as cases:
+def test_every_real_dtype_of_narrow_slices(platform):
+    """The sums of the narrowest integers wrap."""
+    with Cases("native", *small_sum(platform)) as cases:
+        for i, dtype in enumerate(each for each in SUMMANDS if each.kind != "c"):
+            draw = random_bits if dtype.kind in "iu" else small_integers
+            add(cases, draw((50, 3), dtype), random_keys(50, 7).astype(SUMMANDS[i % 8]), 7)
+
+
+def test_any_rank_and_nothing_to_add(platform, implementation):
+    problems = [((1,), 1), ((9, 1, 1, 3), 20), ((0, 2), 3), ((5, 0), 3), ((5, 2), 0)]
+    with Cases(implementation, *small_sum(platform)) as cases:
         for shape, count in problems:
             add(cases, small_integers(shape, np.float32), random_keys(shape[0], count), count)
 
 
-def test_long_rows_of_few_and_of_many_segments():
-    with Cases("native", *CALLS) as cases:
-        for shape, count in [((100_003,), 3), ((100_003,), 200_000), ((4097, 129), 513)]:
-            add(cases, small_integers(shape, np.float32), random_keys(shape[0], count), count)
+def test_long_rows_of_few_and_of_many_segments(platform):
+    for calls, problems in [
+        (small_sum(platform), [((100_003,), 3), ((100_003,), 200_000), ((100_003, 16), 3000)]),
+        (GROUPED_SUM, [((4097, 3, 43), 513), ((100_003, 4), 200_000)]),
+    ]:
+        with Cases("native", *calls) as cases:
+            for shape, count in problems:
+                add(cases, small_integers(shape, np.float32), random_keys(shape[0], count), count)
 
 
-@pytest.mark.parametrize("dtype", [np.uint32, jnp.bfloat16, np.float32])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint32, jnp.bfloat16, np.float32])
 def test_many_narrow_slices_go_into_few_segments_without_grouping(dtype):
     data, ids = small_integers((2**17, 3), dtype), random_keys(2**17, 50).astype(np.int16)
     compiled = jax.jit(lambda *args: jb.segment_sum(*args, 50)).lower(data, ids).compile()
@@ -72,9 +94,23 @@ def test_sums_without_grouping_are_mapped_and_transposed():
     assert_trees_same(results, [sums, taken, 2 * sums])
 
 
-def test_claim_that_the_ids_are_sorted_changes_nothing():
+@pytest.mark.skipif("cuda" not in jb.native_platforms(), reason="no CUDA kernels")
+def test_export_holds_each_platforms_own_steps(platform):
+    data, ids = small_integers((5000, 3), np.float32), random_keys(5000, 2000)
+    exported = jax.export.export(
+        jax.jit(lambda *args: jb.segment_sum(*args, 2000)),
+        platforms=("cpu", "cuda", "tpu"),
+        disabled_checks=jb.export_checks(),
+    )(data, ids)
+    targets = re.findall(r"@jax_baracuda_(\w+)_v1\(", exported.mlir_module())
+    assert sorted(targets) == [*GROUPED_SUM, "segment_sum"]
+    sums = run(exported.call, data, ids, calls=small_sum(platform))
+    assert_same(sums, reference.segment_sum(data, ids, 2000))
+
+
+def test_claim_that_the_ids_are_sorted_changes_nothing(platform):
     data, ids = small_integers(50, np.float32), random_keys(50, 7)
-    with Cases("native", *CALLS) as cases:
+    with Cases("native", *small_sum(platform)) as cases:
         for claimed in (ids, np.sort(ids)):
             add(cases, data, claimed, 7, indices_are_sorted=True)
 
@@ -95,9 +131,9 @@ def test_concrete_ids_that_name_no_segment_give_none():
         assert jax.eval_shape(functools.partial(jb.segment_sum, 1, ids)).shape == (0,)
 
 
-def test_booleans_are_counted_and_one_slice_stands_for_all(implementation):
+def test_booleans_are_counted_and_one_slice_stands_for_all(platform, implementation):
     ids, ones = np.int32([1] * 1000 + [0, 5]), np.ones((1, 2), jnp.bfloat16)
-    with Cases(implementation, *CALLS) as cases:
+    with Cases(implementation, *small_sum(platform)) as cases:
         cases.add(np.int32([0, 1000]), jb.segment_sum, ids > 0, ids, 2)
         cases.add(np.int32([1, 1000]), jb.segment_sum, np.array(True), ids, 2)
         cases.add(ones * np.array([[1], [1000]], ones.dtype), jb.segment_sum, ones, ids, 2)
@@ -119,7 +155,8 @@ def test_calls_that_share_their_ids_group_them_once():
         sums, tangent = jax.jvp(lambda x: jb.segment_sum(x, ids, 7), (x,), (2 * x,))
         return sums, tangent, jb.segment_sum(y, ids, 7, True), jb.group_by(ids, 7).counts
 
-    x, y, ids = small_integers(5000, "f4"), small_integers((5000, 3), "i4"), random_keys(5000, 7)
+    x, y = small_integers((5000, WIDE), "f4"), small_integers((5000, 2, WIDE), "i4")
+    ids = random_keys(5000, 7)
     results = run(program, x, y, ids, calls=["group_by", *["segment_reduce"] * 3])
     sums = [reference.segment_sum(each, ids, 7) for each in (x, 2 * x, y)]
     assert_trees_same(results, [*sums, reference.group_by(ids, 7).counts])
@@ -140,13 +177,12 @@ def test_gradient_is_one_gather_that_keeps_every_bit(implementation):
 
 
 @pytest.mark.parametrize("dtype", [np.int32, jnp.bfloat16])
-def test_transpose_of_the_gradient_is_the_sum_again(implementation, dtype):
+def test_transpose_of_the_gradient_is_the_sum_again(platform, implementation, dtype):
     def twice(x, ids):
         function = functools.partial(jb.segment_sum, implementation=implementation)
         once = jax.linear_transpose(lambda x: function(x, ids, 2), x)
         return jax.linear_transpose(once, x[:2])((x,))[0]
 
     x, ids = np.ones(1002, dtype), np.int32([1] * 1000 + [0, -1])
-    assert_same(
-        run(twice, x, ids, calls=if_native(implementation, *CALLS)), np.array([1, 1000], dtype)
-    )
+    calls = if_native(implementation, *small_sum(platform))
+    assert_same(run(twice, x, ids, calls=calls), np.array([1, 1000], dtype))

@@ -72,6 +72,14 @@ def if_native(implementation, *calls):
     return [] if implementation == "xla" else list(calls)
 
 
+GROUPED_SUM = ("group_by", "segment_reduce")
+
+
+def small_sum(platform):
+    """The calls of a `segment_sum` of few, narrow slices. Any wider than 64 are grouped."""
+    return ("segment_sum",) if platform == "cpu" else GROUPED_SUM
+
+
 def assert_trees_same(actual, expected, label="", any_nan=False):
     pairs = zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True)
     for i, (got, wanted) in enumerate(pairs):

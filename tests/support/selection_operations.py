@@ -25,6 +25,7 @@ class Example:
     function: Callable
     # Takes the same operands. Gives the results, and the gradient that `both_ways` describes.
     reference: Callable
+    # Without those of `segment_sum`, which depend on the platform.
     calls: tuple[str, ...]
 
     def __call__(self, *operands, implementation="native"):
@@ -99,11 +100,14 @@ SELECTION_EXAMPLES = [
         lambda x, keys, fill: [*selection_reference.group_by(keys, GROUPS)],
         ("group_by",),
     ),
-    Example("segment_sum", _segment_sum, _sums, ("group_by", "segment_reduce")),
+    Example("segment_sum", _segment_sum, _sums, ()),
     _encoder(jb.unique_consecutive, reference.encode),
     _encoder(jb.unique, reference.unique),
 ]
-CALLS = sorted(call for each in SELECTION_EXAMPLES for call in each.calls)
+
+
+def calls_with(sum_calls):
+    return sorted([*sum_calls, *(call for each in SELECTION_EXAMPLES for call in each.calls)])
 
 
 def program(*operands, implementation="native"):

@@ -11,14 +11,16 @@ from jax.experimental import checkify
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from programs import (
+    GROUPED_SUM,
     assert_trees_same,
     collectives,
     if_native,
     native_calls,
     run,
     shapes_of_native_results,
+    small_sum,
 )
-from selection_operations import CALLS, SELECTION_EXAMPLES, check, operands, program
+from selection_operations import SELECTION_EXAMPLES, calls_with, check, operands, program
 
 import jax_baracuda as jb
 
@@ -44,18 +46,18 @@ def place(mesh, spec, *arrays):
 
 @pytest.mark.usefixtures("device")
 @pytest.mark.parametrize(("implementation", "x64"), [(None, False), (None, True), ("xla", True)])
-def test_nested_vmap_makes_the_calls_of_one_row(implementation, x64):
+def test_nested_vmap_makes_the_calls_of_one_row(platform, implementation, x64):
     x, *others = arguments = operands(4, 6)
     function = functools.partial(program, implementation=implementation)
     mapped = jax.vmap(jax.vmap(function, ROWS), (2, *ROWS[1:]))
     with jax.enable_x64(x64):
-        calls = if_native(implementation, *CALLS)
+        calls = if_native(implementation, *calls_with(small_sum(platform)))
         check(run(mapped, np.moveaxis(x, 0, 2), *others, calls=calls), *arguments)
 
 
 @pytest.mark.usefixtures("device")
 @pytest.mark.parametrize("mapped", range(3), ids=["x", "keys", "fill"])
-def test_vmap_with_one_operand_mapped(mapped):
+def test_vmap_with_one_operand_mapped(platform, mapped):
     """Each mapped call has a batch of its own, whose rows share the keys and the fill value."""
     x, keys, _ = operands(3, 2)
     all_rows = x, keys[:, 0], np.float32([5, 6, 7])
@@ -64,7 +66,8 @@ def test_vmap_with_one_operand_mapped(mapped):
         return [each[index if i == mapped else 0] for i, each in enumerate(all_rows)]
 
     axes = tuple(0 if i == mapped else None for i in range(3))
-    results = jax.device_get(run(jax.vmap(program, axes), *pick(slice(None)), calls=CALLS))
+    calls = calls_with(small_sum(platform))
+    results = jax.device_get(run(jax.vmap(program, axes), *pick(slice(None)), calls=calls))
     for i in range(3):
         check(jax.tree.map(lambda each, i=i: each[i], results), *pick(i))
 
@@ -125,7 +128,7 @@ def test_sharded_batch_needs_no_communication(mode, implementation):
         compiled = compile_for(functools.partial(program, implementation=implementation), *placed)
     assert (collectives(compiled), native_calls(compiled)) == (
         [],
-        if_native(implementation, *CALLS),
+        if_native(implementation, *calls_with(small_sum("cpu"))),
     )
     assert all(shape[:2] == (2, 3) for shape in shapes_of_native_results(compiled))
     check(compiled(*placed), *arguments)
@@ -215,7 +218,7 @@ def test_export_with_symbolic_shapes_takes_short_and_long_rows():
     function = functools.partial(program, implementation=None)
     exported = export(function, operands(2), ("b, n, _", "b, n", ""))
     for arguments in (operands(3), operands(2, length=40_001)):
-        check(run(exported.call, *arguments, calls=CALLS), *arguments)
+        check(run(exported.call, *arguments, calls=calls_with(GROUPED_SUM)), *arguments)
 
 
 @pytest.mark.usefixtures("device")
@@ -273,12 +276,12 @@ def test_nan_in_a_sum_raises_unless_its_id_is_dropped():
 @pytest.mark.usefixtures("on_cpu")
 @pytest.mark.parametrize("built_for", jb.native_platforms())
 def test_explain_has_a_plan_for_each_call_and_xla_sorts_nothing(built_for):
-    ops = sorted(each.removesuffix("_parts") for each in CALLS)
+    ops = sorted(each.removesuffix("_parts") for each in calls_with(small_sum(built_for)))
     for length in (9, 100_000):
         shapes = jax.eval_shape(lambda *arguments: arguments, *operands(2, length=length))
         plans = jb.explain(program, *shapes, platform=built_for)
         assert sorted(plan.op for plan in plans) == ops
         assert all(plan.deterministic and not plan.fuses for plan in plans)
-        assert [plan.op for plan in plans if not plan.bit_exact] == ["segment_reduce"]
+        assert [plan.op for plan in plans if not plan.bit_exact] == [small_sum(built_for)[-1]]
         lowered = jax.jit(program).trace(*shapes).lower(lowering_platforms=(built_for,))
         assert not re.search(r"stablehlo\.(sort|while)", lowered.as_text())

@@ -1,14 +1,12 @@
 #include "ops/bins/bins.h"
 
 namespace baracuda {
-namespace {
 
-// A chunk has to pay for its table, and bounds the terms that are added one after the other.
-constexpr int64_t kMinChunkLength = 4096, kMaxChunkLength = 32 * 1024;
-// So many keep a large GPU busy.
-constexpr int64_t kEnoughChunks = 512;
-
-}  // namespace
+void BinsPlan::cut(int64_t slices, int64_t table_bytes, Workspace& workspace) {
+  chunk_length = static_cast<int>(slices);
+  chunks_per_row = Divider(ceil_div<int64_t>(length, slices));
+  tables = workspace.take<std::byte>(check_block_count(num_chunks()) * table_bytes);
+}
 
 Planned<BinsPlan> plan_segment_sum(const Call& call) {
   call.expect_arrays(2, 2);
@@ -25,9 +23,8 @@ Planned<BinsPlan> plan_segment_sum(const Call& call) {
   std::vector<int64_t> shape(data.shape.begin(), data.shape.end());
   shape[batch.size()] = num_segments;
   expect_type("the result", sums, data.dtype, shape);
-  const int64_t table_bytes = product(sums.shape.last(1 + feature_rank)) * width_of(data.dtype);
-  require(table_bytes <= kMaxTableBytes, "a row of the result may have ", kMaxTableBytes,
-          " bytes, got ", sums);
+  require(product(sums.shape.last(1 + feature_rank)) <= kMaxInt32,
+          "a row of the result may have 2^31 - 1 elements, got ", sums);
   BinsPlan plan = {};
   plan.shared_ids = ids.rank() == 1;
   expect_type("ids", ids, DType::kInt32, plan.shared_ids ? Shape{} : batch, {length});
@@ -35,7 +32,8 @@ Planned<BinsPlan> plan_segment_sum(const Call& call) {
   Workspace workspace(call.results[1]);
   const int64_t rows = product(batch), features = product(data.shape.last(feature_rank));
   Summary summary = {{rows, length, features}};
-  summary.adds_in_fixed_order(data.dtype);
+  const bool on_cuda = call.platform == Platform::kCuda;
+  summary.adds_in_fixed_order(is_float(data.dtype) && !on_cuda ? DType::kFloat64 : data.dtype);
   summary.vector_bytes = width_of(data.dtype);
   summary.workspace_bytes = workspace.size();
   if (sums.size() == 0) return {plan, summary};
@@ -49,11 +47,7 @@ Planned<BinsPlan> plan_segment_sum(const Call& call) {
   plan.length = static_cast<int>(length);
   plan.features = static_cast<int>(features);
   plan.num_segments = static_cast<int>(num_segments);
-  // A row's chunks do not depend on the batch, so neither do the bits of its sums.
-  const int64_t chunk_length = std::bit_ceil(uint64_t(ceil_div(length, kEnoughChunks)));
-  plan.chunk_length = static_cast<int>(std::clamp(chunk_length, kMinChunkLength, kMaxChunkLength));
-  plan.chunks_per_row = Divider(ceil_div<int64_t>(length, plan.chunk_length));
-  plan.tables = workspace.take<std::byte>(check_block_count(plan.num_chunks()) * table_bytes);
+  on_cuda ? tune_for_cuda(plan, workspace) : tune_for_cpu(plan, workspace);
   return {plan, summary};
 }
 

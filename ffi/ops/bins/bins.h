@@ -1,17 +1,14 @@
-// Plans the `segment_sum` of narrow slices into few segments, which needs no sort.
+// Plans the `segment_sum` of narrow slices, without a sort.
 //
-// A *table* has a *bin* for each feature of each segment, and fits in fast memory. A row is cut
-// into chunks, each of which is added into a table of its own, and those are then added up. So the
-// order of the additions follows from the shapes and the ids, and no sum has a long chain of them.
+// A *table* has a *bin* for each feature of each segment. A row is cut into chunks, each of which
+// is added into a table of its own, and those are then added up. So the order of the additions
+// follows from the row's shape and its ids, and not from the batch or the threads.
 
 #pragma once
 
 #include "base/call.h"
 
 namespace baracuda {
-
-// Stored programs rely on this limit, which may only grow.
-inline constexpr int kMaxTableBytes = 8 * 1024;
 
 struct BinsPlan {
   enum class Kernel { kNone, kChunks };
@@ -35,23 +32,26 @@ struct BinsPlan {
   JB_INLINE int bins() const { return num_segments * features; }
   int64_t num_chunks() const { return rows * chunks_per_row.divisor; }
 
+  // Cuts each row into chunks of so many slices, and gives them their tables.
+  void cut(int64_t slices, int64_t table_bytes, Workspace& workspace);
+
   // Some consecutive slices of a row, with their ids, and the table of their sums.
-  template <class T>
+  template <class T, class Bin>
   struct Chunk {
     const T* data;
     const int32_t* ids;
     int length;
-    T* table;
+    Bin* table;
   };
 
-  template <class T>
-  JB_INLINE Chunk<T> chunk(uint32_t number) const {
+  template <class T, class Bin = T>
+  JB_INLINE Chunk<T, Bin> chunk(uint32_t number) const {
     uint32_t row = number;
     const int column = chunks_per_row.take_digit(row) * chunk_length;
     const int64_t first = int64_t{row} * length + column;
     return {reinterpret_cast<const T*>(data) + first * features,
             ids + (shared_ids ? column : first), least(chunk_length, length - column),
-            reinterpret_cast<T*>(tables) + int64_t{number} * bins()};
+            reinterpret_cast<Bin*>(tables) + int64_t{number} * bins()};
   }
 
   // Integers of either sign are added as unsigned ones, which wrap.
@@ -64,6 +64,10 @@ struct BinsPlan {
 
 // data, ids -> sums, workspace, with the attribute `features`. The ids are int32, [*B, N] or [N].
 Planned<BinsPlan> plan_segment_sum(const Call& call);
+
+// These choose the chunks. On CUDA a table has to fit in shared memory.
+void tune_for_cpu(BinsPlan& plan, Workspace& workspace);
+void tune_for_cuda(BinsPlan& plan, Workspace& workspace);
 
 namespace cpu {
 void run(const BinsPlan& plan, const Threads& threads);
