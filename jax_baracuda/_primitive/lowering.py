@@ -124,8 +124,7 @@ def _lower_native(
                 for array, row in zip(others, rows[1:], strict=True)
             )
         ffi_call = jax.ffi.ffi_call(op.target, results, input_output_aliases=op.aliases())
-        arrays = op.target_operands(lax.reshape(x, x.shape + unit), *others)
-        first, *rest = ffi_call(*arrays, **op.attributes())
+        first, *rest = ffi_call(lax.reshape(x, x.shape + unit), *others, **op.attributes())
         return [lax.reshape(first, ctx.avals_out[0].shape), *rest][: len(ctx.avals_out)]
 
     values = _lower_untyped(call, ctx, operands)

@@ -80,10 +80,6 @@ class Operation(abc.ABC):
         """The row axes, counted from the end, whose explicit sharding the result keeps."""
         return ()
 
-    def target_operands(self, *operands: Array) -> Sequence[Array]:
-        """The operands of the FFI call."""
-        return operands
-
     def attributes(self) -> dict[str, Any]:
         """The attributes of the FFI call."""
         return {}
