@@ -95,6 +95,12 @@ class Workspace {
     return reinterpret_cast<T*>(taken);
   }
 
+  // Takes whole vectors, so that the next array starts on one if this one does.
+  template <class T>
+  T* take_vectors(int64_t bytes) {
+    return take<T>(round_up<int64_t>(bytes, kVectorBytes));
+  }
+
  private:
   std::byte* data_;
   int64_t size_;

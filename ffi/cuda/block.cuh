@@ -18,6 +18,37 @@ inline constexpr uint32_t kAllLanes = ~0u;
 
 JB_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
 
+// Keeps the compiler from holding what follows from a word in further registers, which would spill.
+JB_DEVICE uint32_t afresh(uint32_t word) {
+  asm volatile("" : "+r"(word));
+  return word;
+}
+
+// For an address in global memory, which the compiler would work out anew for each use.
+template <class T>
+JB_DEVICE T* afresh(T* address) {
+  size_t number = __cvta_generic_to_global(address);
+  asm volatile("" : "+l"(number));
+  return static_cast<T*>(__cvta_global_to_generic(number));
+}
+
+// A number that all lanes have. The compiler then knows that, and cannot work it out anew for each
+// use, as it would to save a register. The whole warp has to call it.
+JB_DEVICE uint32_t uniform(uint32_t number) { return __shfl_sync(kAllLanes, number, 0); }
+
+// The same for an address in shared memory.
+template <class T>
+JB_DEVICE T* uniform(T* address) {
+  return static_cast<T*>(__cvta_shared_to_generic(uniform(__cvta_generic_to_shared(address))));
+}
+
+// `std::exchange`, without its header.
+JB_DEVICE uint32_t replace(uint32_t& word, uint32_t value) {
+  const uint32_t old = word;
+  word = value;
+  return old;
+}
+
 // It starts on a line, whatever static arrays lie before it: see `start_lines`.
 alignas(kLineBytes) extern __shared__ Vector dynamic_shared_vectors[];
 

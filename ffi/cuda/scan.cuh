@@ -13,6 +13,10 @@ struct Scanned {
   uint32_t total;
 };
 
+struct Add {
+  JB_DEVICE uint32_t operator()(uint32_t a, uint32_t b) const { return a + b; }
+};
+
 // Combines the threads' values in order; zero has to be neutral. It includes a barrier, and needs
 // another before it is called again with the same type of `combine`.
 template <int kThreads, class Combine>
@@ -31,18 +35,21 @@ JB_DEVICE Scanned scan(uint32_t value, Combine combine) {
   if (lane == kWarpSize - 1) warp_totals[warp] = value;
   __syncthreads();
 
-  Scanned scanned = {0, warp_totals[0]};
-  JB_UNROLL
-  for (int other = 1; other < kWarps; ++other) {
-    if (other == warp) scanned.before = scanned.total;
-    scanned.total = combine(scanned.total, warp_totals[other]);
+  Scanned scanned = {};
+  if constexpr (std::is_same_v<Combine, Add> && kWarps > 8) {
+    const uint32_t total = lane < kWarps ? warp_totals[lane] : 0;
+    scanned = {__reduce_add_sync(kAllLanes, lane < warp ? total : 0),
+               __reduce_add_sync(kAllLanes, total)};
+  } else {
+    scanned.total = warp_totals[0];
+    JB_UNROLL
+    for (int other = 1; other < kWarps; ++other) {
+      if (other == warp) scanned.before = scanned.total;
+      scanned.total = combine(scanned.total, warp_totals[other]);
+    }
   }
   scanned.before = combine(scanned.before, lane > 0 ? before_in_warp : 0);
   return scanned;
 }
-
-struct Add {
-  JB_DEVICE uint32_t operator()(uint32_t a, uint32_t b) const { return a + b; }
-};
 
 }  // namespace baracuda::cuda

@@ -26,8 +26,10 @@ class Stream {
     if (!rehearsal_) check(cudaMemsetAsync(memory, 0, bytes, stream_));
   }
 
-  // `shared_bytes` is the dynamic shared memory of each block.
-  template <auto kKernel, int kThreads, class... Arguments>
+  // `shared_bytes` is the dynamic shared memory of each block. A kernel's limit for it is the same
+  // in every call, so that concurrent calls cannot lower it for each other. With the static arrays,
+  // it has to stay within the 99 KiB that the smallest cards allow.
+  template <auto kKernel, int kThreads, int kLimit = 80 * 1024, class... Arguments>
   void launch(int64_t blocks, int shared_bytes, const Arguments&... arguments) const {
     if (blocks == 0) return;
     cudaLaunchConfig_t config = {};
@@ -35,20 +37,17 @@ class Stream {
     config.blockDim = dim3(kThreads);
     config.dynamicSmemBytes = shared_bytes;
     config.stream = stream_;
-    if (shared_bytes > kRaisedBytes) throw std::logic_error("a plan overfills shared memory");
+    if (shared_bytes > kLimit) throw std::logic_error("a plan overfills shared memory");
     if (rehearsal_) return rehearsal_->push_back({&typeid(Named<kKernel>), blocks, shared_bytes});
     if (shared_bytes > kGrantedBytes) {
-      check(
-          cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kRaisedBytes));
+      check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kLimit));
     }
     check(cudaLaunchKernelEx(&config, kKernel, arguments...));
   }
 
  private:
-  // A block gets 48 KiB without asking, its static arrays included. The raised limit is the same in
-  // every call, so that concurrent calls cannot lower it for each other, and within the 99 KiB that
-  // the smallest cards allow.
-  static constexpr int kGrantedBytes = 24 * 1024, kRaisedBytes = 80 * 1024;
+  // A block gets 48 KiB without asking, its static arrays included.
+  static constexpr int kGrantedBytes = 24 * 1024;
 
   template <auto kKernel>
   struct Named {};

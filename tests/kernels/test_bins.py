@@ -45,7 +45,7 @@ def test_sums_by_way_of_buckets_match_numpy(kernels, features):
     if kernels.platform == "cpu":
         pytest.skip("only CUDA has buckets")
     fewest, most = 2048 // features + 1, _MAX_IN_BUCKETS[features]
-    for length in [1, 3840, 3841, 20_001, 150_001] * 2:
+    for length in [1, 2048, 2049, 20_001, 150_001] * 2:
         rows = kernels.pick([1, 3])
         num_segments = kernels.pick([fewest, most, min(fewest + kernels.length(most), most)])
         data = small_integers((rows, length, features), kernels.pick(["f4", "i4"]))
@@ -55,8 +55,18 @@ def test_sums_by_way_of_buckets_match_numpy(kernels, features):
     kernels.assert_reached("buckets")
 
 
+@pytest.mark.parametrize(("features", "num_segments"), [(1, 2**20), (2, 2**19 - 5), (4, 5000)])
+def test_rows_of_several_slabs(kernels, features, num_segments):
+    if kernels.platform == "cpu":
+        pytest.skip("only CUDA has buckets")
+    data = small_integers((2, 2**21 + 3, features), "f4")
+    for shape in [data.shape[:2], data.shape[1:2]]:
+        ids = kernels.rng.integers(-9, num_segments + 9, shape, np.int32)
+        check(kernels, data, ids, num_segments, in_buckets=True)
+
+
 def test_sums_by_way_of_buckets_have_the_same_bits_on_every_card(kernels):
-    """Seven calls in a row are planned for every card, each with its own stripes."""
+    """Seven calls in a row are planned for every card, each with its own tiles."""
     if kernels.platform == "cpu":
         pytest.skip("only CUDA has buckets")
     data = kernels.rng.standard_normal((600_000, 3), np.float32)

@@ -75,6 +75,8 @@ def test_long_rows_match_numpy(kernels, dtype):
         num_groups = kernels.pick(GROUPS)
         check(kernels, draw_keys(kernels, rows, length, dtype, num_groups), num_groups)
     kernels.assert_reached("long groupings")
+    if dtype.itemsize > 1:
+        kernels.assert_reached("groupings of wide keys")
 
 
 @pytest.mark.parametrize("num_groups", [300, 2**16, 2**21 + 1])
@@ -89,6 +91,35 @@ def test_rows_of_large_tiles_and_windows(kernels, num_groups):
         pytest.skip("only the CUDA kernels change at this size")
     keys = kernels.rng.integers(-9, num_groups + 9, (2, 2**22 + 7), np.int32)
     check(kernels, keys, num_groups, inverse=True)
+
+
+@pytest.mark.parametrize("dtype", ["i2", "i4", "u8"])
+def test_rows_of_two_splits(kernels, dtype):
+    """Their buckets are empty, of a few keys and of many tiles, and the last may lack groups."""
+    for num_groups, length in [(513, 4097), (5000, 5000), (2**15, 70_001), (2**18, 2**18 + 5)]:
+        for rows in [1, 1, 2]:
+            check(kernels, draw_keys(kernels, rows, length, dtype, num_groups), num_groups)
+            assert kernels.platform == "cpu" or kernels.last_kernel == "split_tiles"
+
+
+def test_last_place_of_the_last_group_may_set_all_of_a_word(kernels):
+    if kernels.platform == "cpu":
+        pytest.skip("only the CUDA kernels change at this size")
+    keys = kernels.rng.integers(2**18, size=(1, 2**23), dtype=np.int32)
+    keys[0, -1] = 2**18 - 1
+    check(kernels, keys, 2**18)
+    assert kernels.last_kernel == "split_tiles"
+
+
+def test_scan_of_more_tiles_than_a_block_takes_at_once(kernels):
+    check(kernels, kernels.rng.integers(-1, 7, (2100, 4097), np.int8), 6)
+
+
+def test_inverse_of_windows_that_are_sorted_twice(kernels):
+    if kernels.platform == "cpu":
+        pytest.skip("only the CUDA kernels change at this size")
+    keys = kernels.rng.integers(1000, size=(1, 2**25 + 77), dtype=np.int16)
+    check(kernels, keys, 1000, inverse=True)
 
 
 def test_rows_with_no_key_in_range_keep_their_order(kernels):

@@ -34,6 +34,8 @@ from jax_baracuda._ops.unique import Unique
 from jax_baracuda._ops.unique_consecutive import UniqueConsecutive
 
 MAX_LENGTH = 2**31 - 1
+# The static shared memory of the kernels that take over 80 KiB of dynamic.
+STATIC_BYTES = {"split_tiles": 256, "hash_packed_rows": 1280}
 
 
 def tiled_problems(kernels, elements):
@@ -179,33 +181,32 @@ def test_every_card_gets_the_same_kernel_and_workspace_and_blocks_that_fit():
         for op, *operands in problems(kernels, kernels.length(2**34)):
             plans = {card: kernels.plan(op, *operands, card=card) for card in CARDS}
             for card, plan in plans.items():
-                # The driver keeps 1 KiB, and this leaves 18 KiB for a kernel's static arrays.
-                room = CARDS[card][1] - 19 * 2**10
-                assert all(shared_bytes <= room for *_, shared_bytes in plan.pop("launches"))
+                for name, _, shared_bytes in plan.pop("launches"):
+                    # The driver keeps 1 KiB, and a kernel's static arrays need room too.
+                    static = [size for each, size in STATIC_BYTES.items() if f"::{each}" in name]
+                    assert shared_bytes + min(static, default=18 * 2**10) + 2**10 <= CARDS[card][1]
                 del plan["launched"]
             assert all(plan == plans["H100"] for plan in plans.values())
 
 
 @needs_cuda_build
 @pytest.mark.parametrize(
-    ("card", "wave", "stripes"),
-    [("H100", 528, 396), ("A100", 324, 216), ("L4", 116, 58), ("B200", 592, 444)],
+    ("card", "wave", "tile"),
+    [("H100", 528, 4096), ("A100", 324, 8192), ("L4", 116, 16_384), ("B200", 592, 4096)],
 )
-def test_launches_follow_the_card(card, wave, stripes):
+def test_launches_follow_the_card(card, wave, tile):
     def blocks(kernel, op, *operands):
         launches = Kernels("cuda").plan(op, *operands, card=card)["launches"]
         return sum(count for name, count, _ in launches if f"::{kernel}" in name)
 
     copies = Type((2**26,), np.float32)
     assert 0.95 * wave <= blocks("sum_tiles", SumCopies("native", (2**20,)), copies) <= wave
-    group_by = GroupBy("native", 2**16, True)
+    group_by = GroupBy("native", 2**20, True)
     assert blocks("tally_digits", group_by, Type((2**26,), np.int32)) == 3 * CARDS[card][0]
     many_keys = 7900 * CARDS[card][0]
-    assert blocks("write_windows", group_by, Type((many_keys - 1,), np.int32)) == 0
-    assert blocks("write_windows", group_by, Type((many_keys,), np.int32)) > 0
-    points = Type((2**26, 3), np.float32), Type((2**26,), np.int32)
-    filling = blocks("fill_buckets", SumIntoBins("native", 1, 2**16, True), *points)
-    assert 0.95 * stripes <= filling <= stripes
+    assert blocks("write_panes", group_by, Type((many_keys - 1,), np.int32)) == 0
+    assert blocks("write_panes", group_by, Type((many_keys,), np.int32)) > 0
+    assert blocks("split_tiles", GroupBy("native", 64), Type((2**20,), np.int32)) == 2**20 // tile
 
 
 @pytest.mark.parametrize("built_for", jb.native_platforms())
@@ -224,10 +225,23 @@ def test_softmax_has_room_for_the_states_of_short_segments_and_their_gaps(built_
 def test_sorts_fit_the_workspace_of_stored_programs(built_for):
     """The formulas are written out, since stored programs keep theirs if an operation's changes."""
     kernels = Kernels(built_for)
-    lengths = [4097, 4103, 6145, 8193, 12_289, 65_537, 2**24 + 1, MAX_LENGTH]
+    lengths = [4097, 4103, 6145, 8193, 12_289, 65_537, 2**24 + 1, 2**25 + 1, MAX_LENGTH]
     for rows, length, width in itertools.product([1, 3], lengths, [1, 2, 4, 8]):
         keys, fill = Type((rows, length), f"u{width}"), Type((), f"u{width}")
-        for groups in [0, 1, 256, 512, 513, 2**16, 2**18, 2**18 + 1, 2**27, MAX_LENGTH]:
+        for groups in [
+            0,
+            1,
+            256,
+            512,
+            513,
+            4097,
+            2**15,
+            2**16,
+            2**18,
+            2**18 + 1,
+            2**27,
+            MAX_LENGTH,
+        ]:
             plan = kernels.plan(GroupBy("native", groups, True), keys)
             assert plan["workspace_bytes"] == rows * length * min(16, 3 * (width + 4))
         for parts, index in itertools.product(range(1, 16 // width + 1), [False, True]):

@@ -93,6 +93,30 @@ def test_short_rows_with_options_match_numpy(kernels):
     kernels.assert_reached("short sorts with options")
 
 
+@pytest.mark.parametrize("dtype", NUMBERS, ids=str)
+def test_short_rows_of_mostly_repeats_match_numpy(kernels, dtype):
+    """`size` promises repeats, and some rows break the promise. Some have the last ordinal."""
+    for options in OPTIONS:
+        length = kernels.pick([65, 128, 129, 513, 4096, int(kernels.rng.integers(65, 4097))])
+        rows, size = kernels.pick([1, 3, 5000 // length + 1]), kernels.length(length // 2 - 1)
+        x = draw_keys(kernels, rows, length, dtype)
+        pool = np.concatenate([x.ravel()[:size], edge_values(dtype)])
+        x[::2] = kernels.rng.choice(pool[kernels.rng.integers(len(pool)) :], x[::2].shape)
+        x = np.roll(x, kernels.pick([0, 1]), 0) if rows > 1 else x
+        size = kernels.pick([length // 2, min(size, length // 2), 0])
+        check(kernels, x, size, options, equal_nan=True)
+    kernels.assert_reached("hashed sorts")
+
+
+@pytest.mark.parametrize("dtype", ["u4", "i8"])
+def test_full_hash_tables_keep_the_smallest_keys(kernels, dtype):
+    """All the keys differ, by strides that a plain product would crowd together."""
+    for length, stride in itertools.product([65, 1000, 4096], [1, 2**16, 832_040]):
+        x = np.iinfo(dtype).max - kernels.rng.permutation(length).astype(dtype) * stride
+        check(kernels, x[None], length // 2, (False, True, True))
+    kernels.assert_reached("hashed sorts")
+
+
 def test_masked_keys_are_told_from_those_that_sort_last(kernels):
     """The network gives both the last ordinal."""
     for dtype, length in itertools.product(["u1", "i2", "u4", "i8", "f4"], [5, 33, 500, 2048]):
@@ -139,6 +163,12 @@ def test_rows_of_large_tiles_and_windows(kernels, dtype, parts):
     check(kernels, x[:, : 2**21].reshape(2, -1, *parts), 100_000, PLAIN)
     check(kernels, x[:, : 250 * 5001].reshape(250, -1, *parts), 5001, ALL_OPTIONS)
     kernels.assert_reached("windows")
+
+
+def test_inverse_of_windows_that_are_sorted_twice(kernels):
+    if kernels.platform == "cpu":
+        pytest.skip("only the CUDA kernels change at this size")
+    check(kernels, random_bits((1, 2**25 + 77), np.uint8), 200, (False, False, True))
 
 
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)

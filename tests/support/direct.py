@@ -34,12 +34,14 @@ KERNELS = {
         "rank_short_rows sort_each_row_by_digits",
         "sort_packed_rows find_slots sort_packed_by_digits pad_slots",
     ),
+    "hashed sorts": ("", "hash_packed_rows"),
     "long sorts": (
         "sort_each_row_by_digits sort_long_rows",
         "tally_digits scatter_by_digit encode_sorted_tiles",
     ),
-    "short groupings": ("group_each_row", "group_packed_rows"),
-    "long groupings": ("group_each_row group_long_rows", "tally_digits scatter_by_digit"),
+    "short groupings": ("group_each_row", "count_packed_rows group_packed_rows"),
+    "long groupings": ("group_each_row group_long_rows", "tally_tiles scan_tiles split_tiles"),
+    "groupings of wide keys": ("", "tally_digits scatter_by_digit"),
     "selections": (
         "select_packed_rows select_each_row select_chained_tiles",
         "select_packed_rows select_chained_tiles",
@@ -48,9 +50,9 @@ KERNELS = {
         "restore_packed_rows restore_each_row restore_chained_tiles",
         "restore_packed_rows restore_chained_tiles",
     ),
-    "windows": ("", "sort_into_windows write_windows"),
+    "windows": ("", "sort_into_windows write_panes"),
     "bins": ("sum_into_bins sum_tables",) * 2,
-    "buckets": ("", "tally_buckets scan_tallies fill_buckets"),
+    "buckets": ("", "tally_tiles scan_tiles split_tiles"),
     "repeats": ("repeat_slices", "repeat_narrow_slices repeat_wide_slices"),
     "narrow reductions": ("reduce_elements", "reduce_staged_slices reduce_crossings"),
     "wide reductions": (
@@ -72,17 +74,16 @@ AIDES = {
     "scan_chunks",
     "tally_digits",
     "sort_into_windows",
-    "write_windows",
+    "write_panes",
     "encode_sorted_tiles",
     "pad_slots",
     "find_slots",
     "sum_tables",
-    "tally_buckets",
-    "scan_tallies",
-    "fill_buckets",
+    "tally_tiles",
+    "scan_tiles",
 }
 # One plan's kernel that is another's aide.
-BORROWED = {"scatter_by_digit": {"encode_elements"}}
+BORROWED = {"scatter_by_digit": {"encode_elements"}, "sum_into_bins": {"split_tiles"}}
 
 # The multiprocessors, and the bytes of shared memory of each.
 CARDS = {

@@ -4,8 +4,9 @@ namespace baracuda {
 
 void BinsPlan::cut(int64_t slices, int64_t table_bytes, Workspace& workspace) {
   chunk_length = static_cast<int>(slices);
-  chunks_per_row = Divider(buckets.count > 0 ? length / slices + buckets.count
-                                             : ceil_div<int64_t>(length, slices));
+  chunks_per_row = Divider(has_buckets ? split.slabs_per_row.divisor *
+                                             split.buckets.chunks_per_row(split.slab_length)
+                                       : ceil_div<int64_t>(length, slices));
   tables = workspace.take<std::byte>(check_block_count(num_chunks()) * table_bytes);
 }
 

@@ -6,31 +6,9 @@
 
 #pragma once
 
-#include "base/call.h"
+#include "cuda/split.h"
 
 namespace baracuda {
-
-// On CUDA a table has to fit in shared memory. More segments than it holds are cut into *buckets*
-// of consecutive ones. The slices are sorted by bucket, and each chunk then lies within one.
-struct Buckets {
-  static constexpr int kMaxCount = 512, kMaxFeatures = 4, kMaxStripes = 512;
-  static constexpr int kThreads = 384, kEach = 10, kTileSlices = kThreads * kEach;
-  // On a multiprocessor.
-  static constexpr int kBlocksEach = 3;
-
-  // Zero if one table has all the segments. A bucket has 2^`shift` of them.
-  int count, shift;
-  uint32_t stripe_length;
-  Divider stripes_per_row;
-
-  // [rows, length, 1 + features]. A *record* is an id and its slice, of four-byte elements.
-  uint32_t* records;
-  uint32_t* tallies;  // [rows, count, stripes_per_row]
-  uint32_t* totals;   // [rows, count]
-  uint32_t* starts;   // [rows, count + 1], among the row's records
-
-  JB_INLINE uint32_t* starts_of(int64_t row) const { return starts + row * (count + 1); }
-};
 
 struct BinsPlan {
   enum class Kernel { kNone, kChunks };
@@ -46,9 +24,13 @@ struct BinsPlan {
   int64_t rows;
   int length, features, num_segments;
 
-  Buckets buckets;
+  // On CUDA a table has to fit in shared memory. More segments than it holds are cut into buckets
+  // of consecutive ones. The slices' places are then split by bucket, and each chunk lies within
+  // one bucket of one slab.
+  bool has_buckets;
+  cuda::Split split;
+
   int table_segments;
-  // On CUDA it is a power of two.
   int chunk_length;
   Divider chunks_per_row;
   // [rows, chunks_per_row, bins()]

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "cuda/split.h"
 #include "ops/sort/radix.h"
 
 namespace baracuda {
@@ -13,9 +14,13 @@ struct Groups {
 };
 
 struct GroupPlan {
-  enum class Kernel { kNone, kPackedRows, kByDigit, kEachRow, kLongRows };
+  enum class Kernel { kNone, kCountedRows, kPackedRows, kSplits, kByDigit, kEachRow, kLongRows };
   static constexpr std::string_view kKernelNames[] = {
-      "none", "group_packed_rows", "scatter_by_digit", "group_each_row", "group_long_rows"};
+      "none",           "count_packed_rows", "group_packed_rows", "split_tiles", "scatter_by_digit",
+      "group_each_row", "group_long_rows"};
+
+  // Of a tile of short rows that one counting sort takes.
+  static constexpr int kMaxCountedBins = 1024;
 
   Kernel kernel;
   SortKeys keys;
@@ -24,6 +29,9 @@ struct GroupPlan {
   bool needs_inverse;
   // On CUDA.
   Passes passes;
+  Windows windows;
+  int num_splits;
+  cuda::Split splits[2];
   // On the CPU, a row is grouped in so many words: on the stack, or if it is long in `scratch`.
   int64_t scratch_words;
   uint64_t* scratch;

@@ -38,8 +38,9 @@ struct Digit {
 // buffers, and end in the first.
 struct Passes {
   static constexpr int kMaxCount = 16, kMaxDigitBits = 9;
-  static constexpr int kThreads = 384, kFewKeys = 9, kMaxWindows = 512, kPaneBits = 14;
+  static constexpr int kThreads = 384, kFewKeys = 9;
   static constexpr int many_keys(int word_bytes) { return word_bytes == 4 ? 24 : 16; }
+  static constexpr int tally_keys(int thread_keys) { return thread_keys == kFewKeys ? 4 : 16; }
 
   // What the blocks of a row share. It starts as zeros.
   struct RowState {
@@ -59,21 +60,36 @@ struct Passes {
 
   // These are adjacent, and all to be cleared.
   RowState* rows;
-  uint32_t* totals;        // [rows, count, 2 * bin_pairs]
-  uint64_t* statuses;      // [rows, count, tiles_per_row - 1, bin_pairs]
-  uint32_t* window_sizes;  // [rows, windows]
+  uint32_t* totals;    // [rows, count, 2 * bin_pairs]
+  uint64_t* statuses;  // [rows, count, tiles_per_row - 1, bin_pairs]
   int64_t cleared_bytes;
 
   // Whether the places are wanted, and the sorted keys, which needs keys of one part.
   bool gives_places, gives_words;
-  // The sorted keys have their own width. Words of four bytes share the second buffer with their
-  // places, in pairs.
+  // The sorted keys have their own width.
   std::byte* words[2];
   int32_t* places[2];
+  // Whether a buffer holds words of four bytes in pairs with their places, until the last pass.
+  bool has_pairs[2];
+};
 
-  // A large inverse is written in so many *windows* of 2^`window_bits` places, by way of the second
-  // buffer. A block puts together a *pane* of 2^kPaneBits places.
-  int windows, window_bits;
+// A large inverse is written by way of *windows* of 2^`bits` places, and a block puts together a
+// *pane* of 2^kPaneBits: see `cuda/unsort.cu`.
+struct Windows {
+  static constexpr int kMaxCount = 512, kPaneBits = 14;
+
+  // Of each row. Zero if the inverse is written directly.
+  int count, bits;
+  // Whether each window is sorted into its panes.
+  bool is_sorted_twice;
+  // [rows, length], in the sorted order.
+  const int32_t* places;
+  // [rows, length]: places with their values, and then places within their panes.
+  uint64_t* pairs;
+  uint16_t* pane_places;
+  // [rows, count], and then [rows, panes].
+  uint32_t* sizes;
+  int64_t sizes_bytes;
 };
 
 }  // namespace baracuda

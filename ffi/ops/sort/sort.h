@@ -22,6 +22,7 @@ struct SortPlan : TiledEncoding {
   enum class Kernel {
     kNone,
     kPackedRows,
+    kHashedRows,
     kPackedByDigits,
     kByDigit,
     kEachRow,
@@ -30,10 +31,16 @@ struct SortPlan : TiledEncoding {
     kEachRowByDigits,
     kLongRows
   };
-  static constexpr std::string_view kKernelNames[] = {
-      "none",          "sort_packed_rows", "sort_packed_by_digits", "scatter_by_digit",
-      "sort_each_row", "sort_short_rows",  "rank_short_rows",       "sort_each_row_by_digits",
-      "sort_long_rows"};
+  static constexpr std::string_view kKernelNames[] = {"none",
+                                                      "sort_packed_rows",
+                                                      "hash_packed_rows",
+                                                      "sort_packed_by_digits",
+                                                      "scatter_by_digit",
+                                                      "sort_each_row",
+                                                      "sort_short_rows",
+                                                      "rank_short_rows",
+                                                      "sort_each_row_by_digits",
+                                                      "sort_long_rows"};
 
   Kernel kernel;
   // Whether `where` is given, `index` or `inverse` wanted, and `inverse` itself. Under `explain`
@@ -45,6 +52,7 @@ struct SortPlan : TiledEncoding {
 
   // For long rows on CUDA, whose sorted keys are then encoded as chains.
   Passes passes;
+  Windows windows;
   // On the CPU, a row is sorted in so many words: on the stack, or if it is long in `scratch`.
   int64_t scratch_words;
   uint64_t* scratch;

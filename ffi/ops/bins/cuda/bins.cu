@@ -2,73 +2,59 @@
 //
 // A block takes a chunk, and each of its warps has a table in shared memory. A warp takes 32 slices
 // at a time. The lanes that have the same id first add their terms in a tree, and the lowest of
-// them then adds that to the bin.
+// them then adds that to the bin. The slices of a bucket are gathered through their places, which
+// costs less than sorting the slices themselves.
 
-#include "cuda/peers.cuh"
+#include "cuda/bucket_chunks.cuh"
 #include "cuda/reduce.cuh"
 #include "cuda/staging.cuh"
-#include "ops/bins/cuda/launch.h"
+#include "cuda/stream.h"
+#include "ops/bins/bins.h"
+#include "ops/bins/cuda/id_peers.cuh"
 
 namespace baracuda::cuda {
 namespace {
 
 constexpr int kThreads = 256, kWarps = kThreads / kWarpSize;
 
-// A bucket has a chunk of its own, and another for each multiple of the chunks' length among its
-// records' numbers. So its first follows from its start alone.
-JB_DEVICE int first_chunk(const BinsPlan& plan, const uint32_t* starts, int bucket) {
-  return bucket + (starts[bucket] >> (__ffs(plan.chunk_length) - 1));
+// The first of the split's slabs that has a row's ids.
+JB_DEVICE uint32_t first_slab(const BinsPlan& plan, uint32_t row) {
+  return plan.shared_ids ? 0 : row * plan.split.slabs_per_row.divisor;
 }
 
-// A block's chunk, of a row or of a bucket's records.
-template <class T>
-struct OwnChunk : BinsPlan::Chunk<T, T> {
-  // In elements, from one slice to the next.
-  int data_pitch, id_pitch;
-  // Of the table.
-  uint32_t first_segment;
+JB_DEVICE int chunks_per_slab(const BinsPlan& plan) {
+  return plan.split.slabs_per_row.divide(plan.chunks_per_row.divisor);
+}
 
-  // It is false if no bucket has the chunk.
+// A block's chunk. If it `kIsGathered`, its ids are the split's words, whose places are those of
+// its slices.
+template <class T, bool kIsGathered>
+struct OwnChunk : BinsPlan::Chunk<T, T> {
+  // It is false if the chunk has the ids that are out of range.
   JB_DEVICE bool find(const BinsPlan& plan) {
-    const Buckets& buckets = plan.buckets;
-    if (sizeof(T) != 4 || buckets.count == 0) {
-      *this = {plan.chunk<T>(blockIdx.x), plan.features, 1, 0};
+    if constexpr (!kIsGathered) {
+      *this = {plan.chunk<T>(blockIdx.x)};
       return true;
     }
+    const Split& split = plan.split;
     uint32_t row = blockIdx.x;
-    const int number = plan.chunks_per_row.take_digit(row);
-    const uint32_t* starts = buckets.starts_of(row);
-    int bucket = 0;
-    JB_UNROLL
-    for (int first = 1; first <= Buckets::kMaxCount; first += kThreads) {
-      const int other = first + thread_index();
-      bucket +=
-          __syncthreads_count(other <= buckets.count && first_chunk(plan, starts, other) <= number);
-    }
-    if (bucket == buckets.count) return false;
-
-    const int first = first_chunk(plan, starts, bucket), words = 1 + plan.features;
-    const uint32_t records = starts[bucket + 1] - starts[bucket];
-    const uint32_t each =
-        ceil_div<uint32_t>(records, first_chunk(plan, starts, bucket + 1) - first);
-    const uint32_t begin = least((number - first) * each, records);
-    const uint32_t* record =
-        buckets.records + (int64_t{row} * plan.length + starts[bucket] + begin) * words;
-    *this = {{reinterpret_cast<const T*>(record + 1), reinterpret_cast<const int32_t*>(record),
-              static_cast<int>(least(records - begin, each)),
-              reinterpret_cast<T*>(plan.tables) + int64_t{blockIdx.x} * plan.bins()},
-             words,
-             words,
-             uint32_t(bucket) << buckets.shift};
-    return true;
+    const int number = plan.chunks_per_row.take_digit(row), in_row = number / chunks_per_slab(plan);
+    const uint32_t slab = first_slab(plan, row) + in_row;
+    BucketChunk chunk;
+    chunk.find<kThreads, Split::kMaxBins>(split.buckets, slab,
+                                          number - in_row * chunks_per_slab(plan));
+    const int64_t first = int64_t{row} * plan.length + in_row * split.slab_length;
+    *this = {{reinterpret_cast<const T*>(plan.data) + first * plan.features,
+              reinterpret_cast<const int32_t*>(split.sorted + split.start_of(slab) + chunk.begin),
+              chunk.count, reinterpret_cast<T*>(plan.tables) + int64_t{blockIdx.x} * plan.bins()}};
+    return chunk.bucket + 1 < split.buckets.count;
   }
 
-  JB_DEVICE void prefetch(int first, int count) const {
+  JB_DEVICE void prefetch(int first, int count, int features) const {
     count = least(count, this->length - first);
     if (count <= 0) return;
-    prefetch_span(this->ids + first * id_pitch, count * id_pitch * sizeof(int32_t));
-    if (id_pitch == 1)
-      prefetch_span(this->data + first * data_pitch, count * data_pitch * sizeof(T));
+    prefetch_span(this->ids + first, count * sizeof(int32_t));
+    if (!kIsGathered) prefetch_span(this->data + first * features, count * features * sizeof(T));
   }
 };
 
@@ -88,60 +74,77 @@ JB_DEVICE void add_peers(T (&terms)[kSize], int count, uint32_t peers, uint32_t 
   }
 }
 
+// A warp's table has a plane for each feature, which spreads its lanes over all the banks.
+JB_INLINE int table_bytes(const BinsPlan& plan, int element_bytes) {
+  return whole_vectors(plan.bins() * element_bytes);
+}
+
 // A thread loads `kFeatures` of a slice together, while the L1 cache has their sector.
-template <class T, int kFeatures>
+template <class T, int kFeatures, bool kIsGathered>
 __global__ void __launch_bounds__(kThreads, 4)
     sum_into_bins(const __grid_constant__ BinsPlan plan) {
   constexpr int kBatch = kFeatures == 1 ? 8 : 16 / sizeof(T);
-  OwnChunk<T> chunk;
+  OwnChunk<T, kIsGathered> chunk;
   if (!chunk.find(plan)) return;
-  const int bins = plan.bins(), lane = thread_index() % kWarpSize, length = chunk.length;
-  const int features = kFeatures == 1 ? 1 : plan.features;
-  if (thread_index() == 0) chunk.prefetch(0, kBatch * kThreads);
+  const int lane = thread_index() % kWarpSize, length = chunk.length;
+  const int features = kFeatures == 1 ? 1 : plan.features,
+            pitch = table_bytes(plan, sizeof(T)) / sizeof(T);
+  if (thread_index() == 0) chunk.prefetch(0, kBatch * kThreads, features);
   T* const tables = reinterpret_cast<T*>(dynamic_shared());
-  T* const own = tables + thread_index() / kWarpSize * bins;
-  for (int i = lane; i < bins; i += kWarpSize) own[i] = 0;
+  T* const own = uniform(tables + thread_index() / kWarpSize * pitch);
+  const T* const data = afresh(chunk.data);
+  const int32_t* const chunk_ids = afresh(chunk.ids);
+  for (int i = lane; i < pitch * sizeof(T) / kVectorBytes; i += kWarpSize)
+    reinterpret_cast<Vector*>(own)[i] = {};
   __syncwarp();
 
   const uint32_t lower_lanes = (1u << lane) - 1, segments = plan.table_segments;
-  const PeerFinder finder(32 - __clz(segments - 1));
+  // Gathering needs the cache that more shared memory would take.
+  IdPeers<kWarps, /*kHasMarks=*/!kIsGathered> finder(segments);
   JB_NO_UNROLL
   for (int first = thread_index(); first - lane < length; first += kBatch * kThreads) {
-    if (thread_index() == 0) chunk.prefetch(first + kBatch * kThreads, kBatch * kThreads);
-    uint32_t ids[kBatch], peers[kBatch];
-    T terms[kBatch][kFeatures];
-    const auto load_terms = [&](int k, int feature) {
-      const T* slice = chunk.data + least(first + k * kThreads, length - 1) * chunk.data_pitch;
-      JB_UNROLL
-      for (int i = 0; i < kFeatures; ++i)
-        terms[k][i] = feature + i < features ? slice[feature + i] : 0;
-    };
+    if (thread_index() == 0) chunk.prefetch(first + kBatch * kThreads, kBatch * kThreads, features);
+    uint32_t ids[kBatch], places[kBatch], peers[kBatch];
     JB_UNROLL
     for (int k = 0; k < kBatch; ++k) {
-      const int place = first + k * kThreads;
-      ids[k] = place < length ? chunk.ids[place * chunk.id_pitch] - chunk.first_segment : ~0u;
-      load_terms(k, 0);
+      places[k] = least(first + k * kThreads, length - 1);
+      ids[k] = chunk_ids[places[k]];
     }
-    // A lane whose id is out of range is no one's peer, and not its own.
     JB_UNROLL
     for (int k = 0; k < kBatch; ++k) {
-      const bool counts = ids[k] < segments;
-      peers[k] = finder.peers_of(ids[k]) & __ballot_sync(kAllLanes, counts) & -uint32_t{counts};
-    }
-    JB_NO_UNROLL
-    for (int feature = 0; feature < features; feature += kFeatures) {
-      if (feature > 0) {
-        JB_UNROLL
-        for (int k = 0; k < kBatch; ++k) load_terms(k, feature);
+      if constexpr (kIsGathered) {
+        places[k] = ids[k] & ((1u << plan.split.place_bits) - 1);
+        ids[k] >>= plan.split.place_bits;
       }
+      if (first + k * kThreads >= length) ids[k] = ~0u;
+    }
+    T terms[kBatch][kFeatures];
+    const auto load_terms = [&](int feature) {
+      JB_UNROLL
+      for (int k = 0; k < kBatch; ++k) {
+        const T* slice = data + (places[k] * features + feature);
+        JB_UNROLL
+        for (int i = 0; i < kFeatures; ++i) terms[k][i] = feature + i < features ? slice[i] : 0;
+      }
+    };
+    load_terms(0);
+    JB_UNROLL
+    for (int k = 0; k < kBatch; ++k) peers[k] = finder.peers_of(ids[k]);
+    JB_NO_UNROLL
+    for (int feature = 0; feature < (kIsGathered ? 1 : features); feature += kFeatures) {
+      if (feature > 0) load_terms(feature);
       JB_UNROLL
       for (int k = 0; k < kBatch; ++k) {
         add_peers(terms[k], features - feature, peers[k], lower_lanes);
         if (peers[k] && !(peers[k] & lower_lanes)) {
-          T* const sums = own + ids[k] * features + feature;
+          T* const sums = own + feature * segments + ids[k];
           JB_UNROLL
           for (int i = 0; i < kFeatures; ++i) {
-            if (feature + i < features) sums[i] += terms[k][i];
+            if (feature + i < features) terms[k][i] += sums[i * segments];
+          }
+          JB_UNROLL
+          for (int i = 0; i < kFeatures; ++i) {
+            if (feature + i < features) sums[i * segments] = terms[k][i];
           }
         }
         __syncwarp();
@@ -149,53 +152,90 @@ __global__ void __launch_bounds__(kThreads, 4)
     }
   }
   __syncthreads();
-  for (int i = thread_index(); i < bins; i += kThreads) {
-    chunk.table[i] = reduce_column<SumOf<T>, kWarps>(tables + i, bins, kWarps);
+  JB_NO_UNROLL
+  for (int feature = 0; feature < features; ++feature) {
+    for (int i = thread_index(); i < segments; i += kThreads) {
+      chunk.table[i * features + feature] =
+          reduce_column<SumOf<T>, kWarps>(tables + feature * segments + i, pitch, kWarps);
+    }
   }
 }
 
-// Each lane takes a bin, and each level a part of the tables that have it.
-template <class T>
+// Adds some neighbouring bins at once.
+template <class T, int kBins>
+struct SumOfBins {
+  struct alignas(kBins * sizeof(T)) State : Pack<T, kBins> {};
+
+  JB_DEVICE static State identity() { return {}; }
+  JB_DEVICE static State combine(State a, const State& b) {
+    JB_UNROLL
+    for (int i = 0; i < kBins; ++i) a[i] += b[i];
+    return a;
+  }
+};
+
+// Each lane takes `kBins` bins, and each level a part of the tables that have them.
+template <class T, int kBins>
 __global__ void __launch_bounds__(kThreads)
     sum_tables(const __grid_constant__ BinsPlan plan, Lanes<kThreads> lanes,
                Divider blocks_per_row) {
+  using Sum = SumOfBins<T, kBins>;
   uint32_t row = blockIdx.x;
-  const int bins = plan.bins(), row_bins = plan.num_segments * plan.features;
-  const int bin = (blocks_per_row.take_digit(row) << lanes.shift) + lanes.lane();
-  States<SumOf<T>, 1> sum = {};
+  const int bins = plan.bins(), row_bins = plan.num_segments * plan.features, pitch = bins / kBins;
+  const int bin = ((blocks_per_row.take_digit(row) << lanes.shift) + lanes.lane()) * kBins;
+  States<Sum, 1> sum = {};
   if (bin < row_bins) {
-    const int bucket = bin / bins;
-    int first = 0, end = plan.chunks_per_row.divisor;
-    if (plan.buckets.count > 0) {
-      first = first_chunk(plan, plan.buckets.starts_of(row), bucket);
-      end = first_chunk(plan, plan.buckets.starts_of(row), bucket + 1);
+    const auto* tables = reinterpret_cast<const typename Sum::State*>(plan.tables) +
+                         int64_t{row} * plan.chunks_per_row.divisor * pitch + bin % bins / kBins;
+    if constexpr (kBins == 1) {
+      sum[0] = lanes.reduce_level<Sum>(tables, pitch, plan.chunks_per_row.divisor);
+    } else {
+      const int bucket = bin / bins, each = chunks_per_slab(plan);
+      JB_NO_UNROLL
+      for (int slab = 0; slab < plan.split.slabs_per_row.divisor; ++slab) {
+        const int first = plan.split.buckets.first_chunk(first_slab(plan, row) + slab, bucket);
+        const int end = plan.split.buckets.first_chunk(first_slab(plan, row) + slab, bucket + 1);
+        sum[0] = Sum::combine(
+            sum[0], lanes.reduce_level<Sum, 4>(tables + int64_t{slab * each + first} * pitch, pitch,
+                                               end - first));
+      }
     }
-    const T* tables = reinterpret_cast<const T*>(plan.tables) +
-                      (int64_t{row} * plan.chunks_per_row.divisor + first) * bins;
-    sum[0] = lanes.reduce_level<SumOf<T>>(tables + bin % bins, bins, end - first);
   }
-  lanes.combine_levels<SumOf<T>>(sum);
-  if (bin < row_bins && lanes.level() == 0)
-    reinterpret_cast<T*>(plan.result)[int64_t{row} * row_bins + bin] = sum[0];
+  lanes.combine_levels<Sum>(sum);
+  JB_UNROLL
+  for (int i = 0; i < kBins; ++i) {
+    if (bin + i < row_bins && lanes.level() == 0)
+      reinterpret_cast<T*>(plan.result)[int64_t{row} * row_bins + bin + i] = sum[0][i];
+  }
+}
+
+template <class T, bool kHasBuckets>
+void launch(const BinsPlan& plan, const Stream& stream) {
+  visit_flag(plan.features == 1, [&]<bool kOneFeature>(std::bool_constant<kOneFeature>) {
+    stream.launch<sum_into_bins<T, kOneFeature ? 1 : 4, kHasBuckets>, kThreads>(
+        plan.num_chunks(), kWarps * table_bytes(plan, sizeof(T)), plan);
+  });
+  // Eight lanes read whole sectors.
+  constexpr int kBins = kHasBuckets ? kVectorBytes / sizeof(T) : 1;
+  const int64_t columns = ceil_div<int64_t>(int64_t{plan.num_segments} * plan.features, kBins);
+  const int64_t tables = plan.chunks_per_row.divisor /
+                         (kHasBuckets ? plan.split.slabs_per_row.divisor * plan.split.bins : 1);
+  const auto lanes = Lanes<kThreads>::at_least(
+      least(columns, std::clamp<int64_t>((kHasBuckets ? 2 : 8) * kThreads / tables, 8, kThreads)));
+  const int64_t blocks_per_row = ceil_div<int64_t>(columns, lanes.count());
+  stream.launch<sum_tables<T, kBins>, kThreads>(plan.rows * blocks_per_row, 0, plan, lanes,
+                                                Divider(blocks_per_row));
 }
 
 }  // namespace
 
 void run(const BinsPlan& plan, const Stream& stream) {
-  if (plan.buckets.count > 0) launch_buckets(plan, stream);
-  // Eight lanes read whole sectors. One bucket may have all the tables, so some levels always stay.
-  const int64_t row_bins = int64_t{plan.num_segments} * plan.features;
-  const int64_t tables = plan.chunks_per_row.divisor / most(plan.buckets.count, 1);
-  const auto lanes = Lanes<kThreads>::at_least(
-      least(row_bins, std::clamp<int64_t>(8 * kThreads / tables, 8, kThreads / 2)));
-  const int64_t blocks_per_row = ceil_div<int64_t>(row_bins, lanes.count());
+  if (plan.has_buckets) launch_split(plan.split, nullptr, stream);
   plan.visit_term([&]<class T>(T) {
-    visit_flag(plan.features == 1, [&]<bool kOneFeature>(std::bool_constant<kOneFeature>) {
-      stream.launch<sum_into_bins<T, kOneFeature ? 1 : 4>, kThreads>(
-          plan.num_chunks(), kWarps * plan.bins() * sizeof(T), plan);
-    });
-    stream.launch<sum_tables<T>, kThreads>(plan.rows * blocks_per_row, 0, plan, lanes,
-                                           Divider(blocks_per_row));
+    if constexpr (sizeof(T) == 4) {
+      if (plan.has_buckets) return launch<T, true>(plan, stream);
+    }
+    launch<T, false>(plan, stream);
   });
 }
 

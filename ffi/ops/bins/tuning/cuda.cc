@@ -7,31 +7,32 @@ namespace {
 constexpr int kMaxTableBytes = 8 * 1024;
 // A chunk has to pay for its table, and bounds the terms that are added one after the other.
 constexpr int64_t kMinChunkLength = 4096, kMaxChunkLength = 32 * 1024;
-// So many keep a large GPU busy. The chunks of buckets differ in length, which more even out.
-constexpr int64_t kEnoughChunks = 512, kEnoughChunksOfBuckets = 1024;
+// So many keep a large GPU busy.
+constexpr int64_t kEnoughChunks = 512;
+// Buckets take slices of up to so many elements.
+constexpr int kMaxGatheredFeatures = 4;
+// The buckets of a slab share the sectors of its slices, so those should stay in the cache.
+constexpr int64_t kMaxSlabLength = 1 << 21, kMaxSlabBytes = 24 << 20;
 
-int64_t chunk_length_for(const BinsPlan& plan, int64_t chunks) {
-  const int64_t length = std::bit_ceil(uint64_t(ceil_div<int64_t>(plan.length, chunks)));
+int64_t chunk_length_for(const BinsPlan& plan) {
+  const int64_t length = std::bit_ceil(uint64_t(ceil_div<int64_t>(plan.length, kEnoughChunks)));
   return std::clamp(length, kMinChunkLength, kMaxChunkLength);
 }
 
-// The sort is stable, so the stripes, which follow the device, do not change the sums.
-void cut_stripes(BinsPlan& plan, Workspace& workspace, const Device& device) {
-  Buckets& buckets = plan.buckets;
-  const int64_t record_bytes = (1 + plan.features) * sizeof(uint32_t);
-  const int64_t at_once =
-      device.resident_blocks((Buckets::kTileSlices + 256) * record_bytes, Buckets::kBlocksEach);
-  const int64_t wanted = std::clamp<int64_t>(at_once / plan.rows, 1, Buckets::kMaxStripes);
-  const int64_t stripe_length =
-      round_up(ceil_div<int64_t>(plan.length, wanted), Buckets::kTileSlices);
-  buckets.stripe_length = static_cast<uint32_t>(stripe_length);
-  buckets.stripes_per_row = Divider(ceil_div<int64_t>(plan.length, stripe_length));
-
-  const int64_t column_bytes = check_block_count(plan.rows * buckets.count) * sizeof(uint32_t);
-  buckets.records = workspace.take<uint32_t>(plan.rows * plan.length * record_bytes);
-  buckets.tallies = workspace.take<uint32_t>(column_bytes * buckets.stripes_per_row.divisor);
-  buckets.totals = workspace.take<uint32_t>(column_bytes);
-  buckets.starts = workspace.take<uint32_t>(column_bytes + plan.rows * sizeof(uint32_t));
+// The split is stable, so its tiles, which follow the device, do not change the sums.
+void lay_out_split(BinsPlan& plan, int low_bits, int64_t slice_bytes, Workspace& workspace,
+                   const Device& device) {
+  const int64_t slabs =
+      ceil_div<int64_t>(plan.length, least(kMaxSlabLength, kMaxSlabBytes / slice_bytes));
+  const cuda::Split::Keys ids = {reinterpret_cast<const std::byte*>(plan.ids), sizeof(int32_t),
+                                 uint32_t(plan.num_segments), plan.shared_ids ? 1 : plan.rows,
+                                 plan.length};
+  cuda::Split& split = plan.split;
+  split = cuda::Split::first(ids, ceil_div<int64_t>(plan.length, slabs), low_bits, device);
+  split.buckets.chunk_bits = std::countr_zero(uint64_t(chunk_length_for(plan)));
+  split.tallies = workspace.take_vectors<Vector>(split.tallies_bytes());
+  split.sorted = workspace.take_vectors<uint32_t>(ids.rows * ids.length * sizeof(uint32_t));
+  split.buckets.starts = workspace.take_vectors<uint32_t>(split.starts_bytes());
 }
 
 }  // namespace
@@ -39,21 +40,20 @@ void cut_stripes(BinsPlan& plan, Workspace& workspace, const Device& device) {
 void tune_for_cuda(BinsPlan& plan, Workspace& workspace, const Device& device) {
   const int64_t slice_bytes = int64_t{plan.features} * width_of(plan.dtype);
   if (const int64_t table_bytes = plan.num_segments * slice_bytes; table_bytes <= kMaxTableBytes) {
-    return plan.cut(chunk_length_for(plan, kEnoughChunks), table_bytes, workspace);
+    return plan.cut(chunk_length_for(plan), table_bytes, workspace);
   }
-  require(width_of(plan.dtype) == 4 && plan.features <= Buckets::kMaxFeatures,
+  require(width_of(plan.dtype) == 4 && plan.features <= kMaxGatheredFeatures,
           "on CUDA a row of the result may have ", kMaxTableBytes, " bytes, got ",
-          plan.num_segments * slice_bytes, ", unless its slices have up to ", Buckets::kMaxFeatures,
+          plan.num_segments * slice_bytes, ", unless its slices have up to ", kMaxGatheredFeatures,
           " elements of four bytes");
-  plan.buckets.shift = std::bit_width(uint64_t(kMaxTableBytes / slice_bytes)) - 1;
-  plan.table_segments = 1 << plan.buckets.shift;
-  plan.buckets.count = ((plan.num_segments - 1) >> plan.buckets.shift) + 1;
-  require(plan.buckets.count <= Buckets::kMaxCount, "on CUDA there may be ",
-          Buckets::kMaxCount * plan.table_segments, " segments of such slices, got ",
-          plan.num_segments);
-  cut_stripes(plan, workspace, device);
-  plan.cut(chunk_length_for(plan, kEnoughChunksOfBuckets), plan.table_segments * slice_bytes,
-           workspace);
+  const int low_bits = std::bit_width(uint64_t(kMaxTableBytes / slice_bytes)) - 1;
+  const int max_segments = 1 << (low_bits + cuda::Split::kMaxDigitBits);
+  require(plan.num_segments <= max_segments, "on CUDA there may be ", max_segments,
+          " segments of such slices, got ", plan.num_segments);
+  plan.has_buckets = true;
+  plan.table_segments = 1 << low_bits;
+  lay_out_split(plan, low_bits, slice_bytes, workspace, device);
+  plan.cut(chunk_length_for(plan), plan.table_segments * slice_bytes, workspace);
 }
 
 }  // namespace baracuda

@@ -26,8 +26,8 @@ __global__ void __launch_bounds__(kThreads, sizeof(Word) == 4 ? 5 : 3)
   Word* const values = reinterpret_cast<Word*>(dynamic_shared());
   int* const firsts = reinterpret_cast<int*>(values + padded(rows_per_tile << levels));
 
-  const OwnKeys<kEach, kThreads> own_keys(first_row * keys.length, thread_index(),
-                                          rows * keys.length);
+  const OwnSortKeys<kEach> own_keys(first_row * keys.length, thread_index(), rows * keys.length,
+                                    kThreads);
   Word ordinals[kEach];
   own_keys.load_part(keys, 0, ordinals);
   visit_width<8>(keys.width, [&]<class Key>(Key) {

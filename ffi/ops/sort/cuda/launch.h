@@ -11,19 +11,22 @@ namespace baracuda::cuda {
 // For rows of up to kMaxShortSort keys. These write all the results.
 void launch_packed_rows(const SortPlan& plan, const Stream& stream);
 void launch_packed_rows(const GroupPlan& plan, const Stream& stream);
+void launch_counted_rows(const GroupPlan& plan, const Stream& stream);
+
+// The same for keys of one part, none of which may be unequal to itself.
+void launch_hashed_rows(const SortPlan& plan, const Stream& stream);
 
 // Writes the inverse and the index of such rows, given their values and `num_runs`. No key may be
 // unequal to itself.
 void launch_find_slots(const SortPlan& plan, const Stream& stream);
 
-// For longer ones. If the keys are of groups, this also writes their counts, and any inverse that
-// needs no windows.
+// For longer ones. If the keys are of groups, this also writes their counts and any inverse.
 void launch_passes(const SortKeys& keys, const Passes& passes, const Groups& groups,
                    const Stream& stream);
 
-// If the passes have windows, this takes `values` in the sorted order, or else their positions
-// there, to their keys' places in `inverse`. The two may be one array.
-void launch_unsort(const SortKeys& keys, const Passes& passes, const int32_t* values,
+// If there are windows, this takes `values` in the sorted order, or else their positions there, to
+// their keys' places in `inverse`. The two may be one array.
+void launch_unsort(const SortKeys& keys, const Windows& windows, const int32_t* values,
                    int32_t* inverse, const Stream& stream);
 
 }  // namespace baracuda::cuda

@@ -10,9 +10,9 @@
 // that are left out take a digit above all others. A key of several parts is sorted by one after
 // the other, each fetched through the places.
 
-#include "cuda/digit_ranker.cuh"
 #include "cuda/look_back.cuh"
 #include "cuda/staging.cuh"
+#include "ops/sort/cuda/digit_ranker.cuh"
 #include "ops/sort/cuda/launch.h"
 #include "ops/sort/cuda/tally_digits.cuh"
 
@@ -70,7 +70,7 @@ struct Turn {
 template <class Word, bool kFloat, int kKeys>
 class Scatter {
   using Ranker = DigitRanker<kThreads, kKeys>;
-  using Own = OwnKeys<kKeys, kWarpSize>;
+  using Own = OwnSortKeys<kKeys>;
   static constexpr int kTileKeys = kThreads * kKeys;
   static_assert(Ranker::counter_bytes(kMaxBins / 2) <= kTileKeys * sizeof(Word));
 
@@ -98,9 +98,9 @@ class Scatter {
   }
 
   // Sorts the tile into shared memory, and ends with a barrier.
-  JB_DEVICE void sort(int tile, int kept, const Groups& groups) const {
+  JB_DEVICE void sort(int tile, int kept) const {
     const int column = tile * kTileKeys;
-    const Own own_keys(row_start() + column, Ranker::position(0), keys_in(tile));
+    const Own own_keys(row_start() + column, Ranker::position(0), keys_in(tile), kWarpSize);
     Word words[kKeys];
     load_words(own_keys, words);
     Ranker ranker(tile_words(), passes_.bin_pairs);
@@ -111,9 +111,9 @@ class Scatter {
     const bool has_left_out = turn_.is_first ? keys_in(tile) < kTileKeys || kept < keys_.length
                                              : kept - column < kTileKeys;
     if (has_left_out) {
-      const uint32_t left_out = turn_.is_first
-                                    ? own_keys.left_out(keys_, words)
-                                    : Own(0, Ranker::position(0), most(kept - column, 0)).missing();
+      const uint32_t left_out =
+          turn_.is_first ? own_keys.left_out(keys_, words)
+                         : Own(0, Ranker::position(0), most(kept - column, 0), kWarpSize).missing();
       JB_UNROLL
       for (int i = 0; i < kKeys; ++i) {
         if (left_out >> i & 1) ranker.set_digit(i, last_bin());
@@ -133,7 +133,7 @@ class Scatter {
     if (passes_.gives_places) start_places(own_keys, ranker, column);
 
     uint2 starts = {};
-    if (tile == 0) starts = start_row(groups);
+    if (tile == 0) starts = start_row();
     if (const int pair = thread_index(); pair < passes_.bin_pairs) {
       if (tile > 0) starts = look_back_at_pair(status(tile), passes_.bin_pairs, tile);
       announce(tile, TileStatus::kOfRowSoFar, {int(starts.x + own.runs), int(starts.y + own.tail)});
@@ -157,8 +157,8 @@ class Scatter {
         write(slot, tile_words()[slot], shared().offsets[last_bin()] + slot);
       }
     };
-    if (turn_.writes_words && has_pairs(turn_.buffer)) {
-      uint2* pairs = reinterpret_cast<uint2*>(passes_.words[1]) + row_start();
+    if (turn_.writes_words && !turn_.is_last && has_pairs(turn_.buffer)) {
+      uint2* pairs = reinterpret_cast<uint2*>(passes_.words[turn_.buffer]) + row_start();
       return for_each_slot([&](int slot, Word word, uint32_t to) {
         pairs[to] = {uint32_t(word), uint32_t(tile_places()[slot])};
       });
@@ -177,11 +177,11 @@ class Scatter {
     int32_t* sorted = places(turn_.buffer) + row_start();
     for_each_slot([&](int slot, Word, uint32_t to) { sorted[to] = tile_places()[slot]; });
     if (sizeof(Word) == 8 || kFloat || !keys_.are_groups || !turn_.is_last) return;
-    if (groups.inverse && passes_.windows == 0) {
+    if (groups.inverse) {
       int32_t* inverse = groups.inverse + row_start();
       for_each_slot([&](int slot, Word, uint32_t to) { inverse[tile_places()[slot]] = to; });
     }
-    if (passes_.count > 1) count_groups(groups.counts + int64_t{row_} * groups.num_groups, kept);
+    count_groups(groups.counts + int64_t{row_} * groups.num_groups, kept);
   }
 
  private:
@@ -212,7 +212,7 @@ class Scatter {
   // One array of pairs has half as many stretches to write, each of which shares sectors with
   // others.
   JB_DEVICE bool has_pairs(int buffer) const {
-    return sizeof(Word) == 4 && passes_.gives_places && buffer == 1;
+    return sizeof(Word) == 4 && passes_.has_pairs[buffer];
   }
   JB_DEVICE bool reads_pairs() const { return turn_.reads_words && has_pairs(!turn_.buffer); }
   JB_DEVICE const Word* words_in() const {
@@ -223,8 +223,8 @@ class Scatter {
   // Rows skip different passes, so one may keep only places while another has pairs. Each therefore
   // stays within the room of its own pairs.
   JB_DEVICE int32_t* places(int buffer) const {
-    return has_pairs(buffer) ? reinterpret_cast<int32_t*>(passes_.words[1]) + row_start()
-                             : passes_.places[buffer];
+    return buffer == 1 && has_pairs(1) ? reinterpret_cast<int32_t*>(passes_.words[1]) + row_start()
+                                       : passes_.places[buffer];
   }
 
   JB_DEVICE void load_words(const Own& own_keys, Word (&words)[kKeys]) const {
@@ -270,18 +270,12 @@ class Scatter {
       publish(status(tile), scope, pair);
   }
 
-  // Where the thread's pair of bins start in the row. A single pass's totals are the groups'
-  // counts.
-  JB_DEVICE uint2 start_row(const Groups& groups) const {
+  // Where the thread's pair of bins start in the row.
+  JB_DEVICE uint2 start_row() const {
     const uint32_t pair = thread_index();
     const uint2 totals = pair < passes_.bin_pairs
                              ? reinterpret_cast<const uint2*>(passes_.totals)[table() + pair]
                              : uint2{0, 0};
-    if (keys_.are_groups && passes_.count == 1) {
-      int32_t* counts = groups.counts + int64_t{row_} * groups.num_groups + 2 * pair;
-      if (2 * pair < keys_.limit) counts[0] = totals.x;
-      if (2 * pair + 1 < keys_.limit) counts[1] = totals.y;
-    }
     const uint32_t lower = scan<kThreads>(totals.x + totals.y, Add{}).before;
     return {lower, lower + totals.x};
   }
@@ -322,16 +316,16 @@ __global__ void __launch_bounds__(kThreads, kKeys == Passes::kFewKeys ? 3 : 2)
   // Some block that starts about now gets the ticket of this block's number.
   if (thread_index() == kWarpSize) scatter.prefetch(likely_tile);
   __syncthreads();
-  scatter.sort(ticket, kept, groups);
+  scatter.sort(ticket, kept);
   scatter.write(ticket, groups);
 }
 
 template <class Word, int kKeys>
 void launch(const SortKeys& keys, const Passes& passes, const Groups& groups,
             const Stream& stream) {
-  stream.launch<tally_digits<Word>, kThreads>(keys.rows * passes.tallies_per_row.divisor,
-                                              passes.count * passes.bin_pairs * sizeof(uint2), keys,
-                                              passes);
+  stream.launch<tally_digits<Word, Passes::tally_keys(kKeys)>, kThreads>(
+      keys.rows * passes.tallies_per_row.divisor, passes.count * passes.bin_pairs * sizeof(uint2),
+      keys, passes);
   visit_flag(keys.order.equality.is_float, [&]<bool kFloat>(std::bool_constant<kFloat>) {
     for (int pass = 0; pass < passes.count; ++pass) {
       stream.launch<scatter_by_digit<Word, kFloat, kKeys>, kThreads>(
@@ -346,10 +340,7 @@ void launch(const SortKeys& keys, const Passes& passes, const Groups& groups,
 void launch_passes(const SortKeys& keys, const Passes& passes, const Groups& groups,
                    const Stream& stream) {
   stream.clear(passes.rows, passes.cleared_bytes);
-  // A single pass copies its totals to the counts, as far as keys can reach.
-  if (keys.are_groups && (passes.count > 1 || keys.limit < uint32_t(groups.num_groups))) {
-    stream.clear(groups.counts, keys.rows * groups.num_groups * sizeof(int32_t));
-  }
+  if (keys.are_groups) stream.clear(groups.counts, keys.rows * groups.num_groups * sizeof(int32_t));
   const auto launch_for = [&]<class Word>(Word) {
     passes.thread_keys == Passes::kFewKeys
         ? launch<Word, Passes::kFewKeys>(keys, passes, groups, stream)

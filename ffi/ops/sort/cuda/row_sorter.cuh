@@ -1,14 +1,12 @@
 // Sorts each row of a packed tile, between its staging and the search for heads.
 //
 // The rows are filled up to a power of two and dealt out to the threads, 128 bytes of ordinals to
-// each. Most steps of the bitonic network then stay within a thread's registers, nearly all others
-// are shuffles, and at most three go through shared memory. CUB's block sorts take a whole tile as
-// one sequence, so they would have to sort by row as well.
+// each. At most three steps of the network then go through shared memory.
 
 #pragma once
 
 #include "cuda/run_heads.cuh"
-#include "ops/sort/bitonic.h"
+#include "ops/sort/cuda/network.cuh"
 #include "ops/sort/ordinals.h"
 
 namespace baracuda::cuda {
@@ -33,17 +31,9 @@ class RowSorter {
       });
     });
 
-    const int padded_length = 1 << plan.levels;
-    sort_stretches(items, padded_length);
-    JB_NO_UNROLL
-    for (int threads = 2; threads * kEach <= padded_length; threads *= 2) {
-      order_across</*kMirrors=*/true>(items, threads / 2);
-      JB_NO_UNROLL
-      for (int distance = threads / 4; distance > 0; distance /= 2) {
-        order_across</*kMirrors=*/false>(items, distance);
-      }
-      finish_level<kEach / 2>(items);
-    }
+    // The keys are all in registers, so their tile is free.
+    Network<kThreads, Item>{thread_index(), true, reinterpret_cast<Item*>(dynamic_shared())}.sort(
+        items, 1 << plan.levels);
 
     __syncthreads();
     if (kMasked) sort_mask(plan.length, rows, begin);
@@ -88,32 +78,6 @@ class RowSorter {
       const int column = item & ((1 << plan.levels) - 1);
       visit(i, row < rows && column < plan.length, row * plan.length, column);
     }
-  }
-
-  // One step between the two halves of each group of `2 * distance` threads.
-  template <bool kMirrors>
-  JB_DEVICE static void order_across(Item (&items)[kEach], int distance) {
-    const int mask = kMirrors ? 2 * distance - 1 : distance;
-    const bool is_upper = thread_index() & distance;
-    const auto order_with = [&](auto theirs) {
-      JB_UNROLL
-      for (int i = 0; i < kEach / 2; ++i) {
-        const int k = kEach - 1 - i;
-        const Item for_i = theirs(kMirrors ? k : i), for_k = theirs(kMirrors ? i : k);
-        items[i] = (for_i < items[i]) != is_upper ? for_i : items[i];
-        items[k] = (for_k < items[k]) != is_upper ? for_k : items[k];
-      }
-    };
-    if (distance < kWarpSize) {
-      return order_with([&](int i) { return __shfl_xor_sync(kAllLanes, items[i], mask); });
-    }
-    // The keys are all in registers, so their tile is free.
-    Item* shared = reinterpret_cast<Item*>(dynamic_shared());
-    __syncthreads();
-    JB_UNROLL
-    for (int i = 0; i < kEach; ++i) shared[i * kThreads + thread_index()] = items[i];
-    __syncthreads();
-    order_with([&](int i) { return shared[i * kThreads + (thread_index() ^ mask)]; });
   }
 };
 

@@ -61,7 +61,7 @@ __global__ void __launch_bounds__(kKeyTileThreads, 6)
 
 void launch_encoder(const SortPlan& plan, const Stream& stream) {
   const Passes& passes = plan.passes;
-  const bool scatters_inverse = passes.windows == 0;
+  const bool scatters_inverse = plan.windows.count == 0;
   if (!passes.gives_words) {
     const KeyPlaces places = {passes.places[0], passes.rows ? &passes.rows->left_out : nullptr,
                               sizeof(Passes::RowState) / sizeof(uint32_t), scatters_inverse};
@@ -79,30 +79,46 @@ void launch_encoder(const SortPlan& plan, const Stream& stream) {
   });
 }
 
+void launch_splits(const GroupPlan& plan, const Groups& groups, const Stream& stream) {
+  if (plan.keys.limit < uint32_t(groups.num_groups))
+    stream.clear(groups.counts, plan.keys.rows * groups.num_groups * sizeof(int32_t));
+  if (plan.num_splits > 1) launch_split(plan.splits[0], nullptr, stream);
+  launch_split(plan.splits[plan.num_splits - 1], groups.inverse, stream);
+}
+
 }  // namespace
 
 void run(const SortPlan& plan, const Stream& stream) {
   switch (plan.kernel) {
     case SortPlan::Kernel::kPackedRows:
       return launch_network(plan, stream);
+    case SortPlan::Kernel::kHashedRows:
+      return launch_hashed_rows(plan, stream);
     case SortPlan::Kernel::kPackedByDigits:
       return launch_packed_rows(plan, stream);
     case SortPlan::Kernel::kByDigit:
       launch_passes(plan.sort_keys(), plan.passes, {}, stream);
       launch_encoder(plan, stream);
-      return launch_unsort(plan.sort_keys(), plan.passes, plan.inverse, plan.inverse, stream);
+      return launch_unsort(plan.sort_keys(), plan.windows, plan.inverse, plan.inverse, stream);
     default:
       no_such_kernel();
   }
 }
 
 void run(const GroupPlan& plan, const Stream& stream) {
+  Groups direct = plan.groups;
+  if (plan.windows.count > 0) direct.inverse = nullptr;
   switch (plan.kernel) {
+    case GroupPlan::Kernel::kCountedRows:
+      return launch_counted_rows(plan, stream);
+    case GroupPlan::Kernel::kSplits:
+      launch_splits(plan, direct, stream);
+      return launch_unsort(plan.keys, plan.windows, nullptr, plan.groups.inverse, stream);
     case GroupPlan::Kernel::kPackedRows:
       return launch_packed_rows(plan, stream);
     case GroupPlan::Kernel::kByDigit:
-      launch_passes(plan.keys, plan.passes, plan.groups, stream);
-      return launch_unsort(plan.keys, plan.passes, nullptr, plan.groups.inverse, stream);
+      launch_passes(plan.keys, plan.passes, direct, stream);
+      return launch_unsort(plan.keys, plan.windows, nullptr, plan.groups.inverse, stream);
     default:
       no_such_kernel();
   }

@@ -6,10 +6,10 @@
 
 namespace baracuda::cuda {
 
-template <class Word>
+template <class Word, int kKeys>
 __global__ void __launch_bounds__(Passes::kThreads, sizeof(Word) == 4 ? 3 : 2)
     tally_digits(const __grid_constant__ SortKeys keys, const __grid_constant__ Passes passes) {
-  constexpr int kThreads = Passes::kThreads, kKeys = 16, kTileKeys = kThreads * kKeys;
+  constexpr int kThreads = Passes::kThreads, kTileKeys = kThreads * kKeys;
   uint32_t* tallies = reinterpret_cast<uint32_t*>(dynamic_shared());
   const int bins = 2 * passes.bin_pairs, part_passes = passes.count / keys.parts;
   JB_NO_UNROLL
@@ -23,14 +23,14 @@ __global__ void __launch_bounds__(Passes::kThreads, sizeof(Word) == 4 ? 3 : 2)
   JB_NO_UNROLL
   for (int tile = (keys.length - 1) / kTileKeys - own; tile >= 0;
        tile -= passes.tallies_per_row.divisor) {
-    const OwnKeys<kKeys, kThreads> own_keys(row_start + tile * kTileKeys, thread_index(),
-                                            keys.length - tile * kTileKeys);
+    const OwnSortKeys<kKeys> own_keys(row_start + tile * kTileKeys, thread_index(),
+                                      keys.length - tile * kTileKeys, kThreads);
     uint32_t skipped = 0;
     JB_NO_UNROLL
     for (int first = 0; first < passes.count; first += part_passes) {
       Word words[kKeys], sample[1];
       own_keys.load_part(keys, passes.digits[first].part, words);
-      OwnKeys<1, 1>(row_start, 0, 1).load_part(keys, passes.digits[first].part, sample);
+      OwnSortKeys<1>(row_start, 0, 1, 1).load_part(keys, passes.digits[first].part, sample);
       if (first == 0) {
         skipped = own_keys.left_out(keys, words);
         total_left_out += __popc(skipped & ~own_keys.missing());

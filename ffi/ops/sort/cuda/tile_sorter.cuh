@@ -6,8 +6,8 @@
 
 #pragma once
 
-#include "cuda/digit_ranker.cuh"
 #include "cuda/encode_elements.h"
+#include "ops/sort/cuda/digit_ranker.cuh"
 #include "ops/sort/cuda/keys.cuh"
 
 namespace baracuda::cuda {
@@ -35,7 +35,7 @@ class TileSorter {
         rows(static_cast<int>(least<int64_t>(keys.rows - first_row, rows_per_tile(keys.length)))),
         start(first_row * keys.length),
         count(rows * keys.length) {
-    const OwnKeys<kKeys, kThreads> own_keys(start, thread_index(), count);
+    const OwnSortKeys<kKeys> own_keys(start, thread_index(), count, kThreads);
     uint32_t left_out = 0;
     bool any_left_out = false;
     JB_NO_UNROLL
@@ -131,7 +131,7 @@ class TileSorter {
         for (int i = 0; i < kKeys; ++i) {
           const uint32_t entry = list()[Ranker::position(i)];
           ranker.set_digit(i, digit_of(entry) & mask);
-          entries[i / 2] = opaque(entries[i / 2] + (entry << i % 2 * 16));
+          entries[i / 2] = afresh(entries[i / 2] + (entry << i % 2 * 16));
         }
       };
       const auto key_digit = [&](uint32_t entry) {

@@ -4,7 +4,7 @@
 // row. So the values are first sorted by the window that their place lies in. A row has every place
 // once, so where each window's pairs go is known. Their order within it changes from run to run,
 // and does not matter. A block then picks a pane's values from its window, and scatters them in
-// shared memory.
+// shared memory. Windows of many panes are first sorted into those in the same way.
 
 #include "cuda/scan.cuh"
 #include "ops/sort/cuda/launch.h"
@@ -12,11 +12,9 @@
 namespace baracuda::cuda {
 namespace {
 
-constexpr int kThreads = Passes::kMaxWindows, kEach = 16, kTilePairs = kThreads * kEach;
+constexpr int kThreads = Windows::kMaxCount, kEach = 16, kTilePairs = kThreads * kEach;
 
-constexpr int kPanePlaces = 1 << Passes::kPaneBits;
-// A window of more than 2^kMaxRereadBits panes would be read too often, and is written directly.
-constexpr int kMaxRereadBits = 3;
+constexpr int kPanePlaces = 1 << Windows::kPaneBits;
 
 struct Tile {
   int64_t row_start;
@@ -30,81 +28,100 @@ struct Tile {
   }
 };
 
+// The second time, a tile lies within one window, and its panes take the windows' part. The values
+// then go to their panes in `inverse`.
+template <bool kAgain>
 __global__ void __launch_bounds__(kThreads, 2)
-    sort_into_windows(const __grid_constant__ Passes passes, const int32_t* values, int length,
-                      Divider tiles_per_row) {
+    sort_into_windows(const __grid_constant__ Windows windows, const int32_t* values,
+                      int32_t* inverse, int length, Divider tiles_per_row, uint32_t* sizes,
+                      int sizes_per_row) {
   uint2* const sorted = reinterpret_cast<uint2*>(dynamic_shared());
   __shared__ uint32_t starts[kThreads], offsets[kThreads];
   const Tile tile(length, tiles_per_row, kTilePairs);
+  const int bits = kAgain ? Windows::kPaneBits : windows.bits;
+  const uint32_t first_window = kAgain ? tile.column >> windows.bits << (windows.bits - bits) : 0;
+  const auto window_of = [&](uint2 pair) { return (pair.x >> bits) - first_window; };
+  uint2* const all_pairs = reinterpret_cast<uint2*>(windows.pairs);
+
   const int own = ceil_div<uint32_t>(most(tile.count - thread_index(), 0), kThreads);
   const int64_t first = tile.row_start + tile.column + thread_index();
   uint2 pairs[kEach];
   JB_UNROLL
   for (int i = 0; i < kEach; ++i) {
     if (i >= own) break;
-    pairs[i].x = passes.places[0][first + i * kThreads];
-    pairs[i].y =
-        values ? values[first + i * kThreads] : tile.column + thread_index() + i * kThreads;
+    if constexpr (kAgain) {
+      pairs[i] = all_pairs[first + i * kThreads];
+    } else {
+      pairs[i].x = windows.places[first + i * kThreads];
+      pairs[i].y =
+          values ? values[first + i * kThreads] : tile.column + thread_index() + i * kThreads;
+    }
   }
   starts[thread_index()] = 0;
   __syncthreads();
   JB_UNROLL
   for (int i = 0; i < kEach; ++i) {
-    if (i < own) atomicAdd(starts + (pairs[i].x >> passes.window_bits), 1);
+    if (i < own) atomicAdd(starts + window_of(pairs[i]), 1);
   }
   __syncthreads();
 
   // A thread reserves room for the tile's pairs of one window.
-  const uint32_t window = thread_index(), count = starts[window];
-  const uint32_t earlier =
-      count ? atomicAdd(passes.window_sizes + tile.row * passes.windows + window, count) : 0;
-  const uint32_t start = starts[window] = scan<kThreads>(count, Add{}).before;
+  const uint32_t window = first_window + thread_index(), count = starts[thread_index()];
+  const uint32_t earlier = count ? atomicAdd(sizes + tile.row * sizes_per_row + window, count) : 0;
+  const uint32_t start = starts[thread_index()] = scan<kThreads>(count, Add{}).before;
   __syncthreads();
   JB_UNROLL
   for (int i = 0; i < kEach; ++i) {
-    if (i < own) sorted[atomicAdd(starts + (pairs[i].x >> passes.window_bits), 1)] = pairs[i];
+    if (i < own) sorted[atomicAdd(starts + window_of(pairs[i]), 1)] = pairs[i];
   }
-  offsets[window] = (window << passes.window_bits) + earlier - start;
+  offsets[thread_index()] = (window << bits) + earlier - start;
   __syncthreads();
 
-  uint2* to = reinterpret_cast<uint2*>(passes.words[1]) + tile.row_start;
 #pragma unroll 4
   for (int slot = thread_index(); slot < tile.count; slot += kThreads) {
     const uint2 pair = sorted[slot];
-    to[offsets[pair.x >> passes.window_bits] + slot] = pair;
+    const int64_t to = tile.row_start + (offsets[window_of(pair)] + slot);
+    if constexpr (kAgain) {
+      windows.pane_places[to] = pair.x % kPanePlaces;
+      inverse[to] = pair.y;
+    } else {
+      all_pairs[to] = pair;
+    }
   }
 }
 
 __global__ void __launch_bounds__(kThreads, 3)
-    write_windows(const uint2* pairs, int32_t* inverse, int length, int window_bits,
-                  Divider panes_per_row) {
+    write_panes(const __grid_constant__ Windows windows, int32_t* inverse, int length,
+                Divider panes_per_row) {
   constexpr int kBatch = 8;
   const Tile pane(length, panes_per_row, kPanePlaces);
-  pairs += pane.row_start;
   inverse += pane.row_start;
-  const auto for_each_pair = [&](uint32_t begin, uint32_t end, auto use) {
+  uint32_t* const staged = reinterpret_cast<uint32_t*>(dynamic_shared());
+  // `pair_at` gives a place, counted from the pane's start, and its value.
+  const auto stage = [&](uint32_t begin, uint32_t end, auto pair_at) {
     JB_NO_UNROLL
     for (uint32_t first = begin + thread_index(); first < end; first += kBatch * kThreads) {
       uint2 batch[kBatch];
       JB_UNROLL
-      for (int k = 0; k < kBatch; ++k)
-        batch[k] = __ldcg(pairs + least(first + k * kThreads, end - 1));
+      for (int k = 0; k < kBatch; ++k) batch[k] = pair_at(least(first + k * kThreads, end - 1));
       JB_UNROLL
       for (int k = 0; k < kBatch; ++k) {
-        if (first + k * kThreads < end) use(batch[k].x, batch[k].y);
+        if (first + k * kThreads < end && batch[k].x < kPanePlaces) staged[batch[k].x] = batch[k].y;
       }
     }
   };
-  if (window_bits > Passes::kPaneBits + kMaxRereadBits) {
-    return for_each_pair(pane.column, pane.column + pane.count,
-                         [&](uint32_t place, uint32_t value) { inverse[place] = value; });
+  if (windows.is_sorted_twice) {
+    const uint16_t* places = windows.pane_places + pane.row_start;
+    stage(pane.column, pane.column + pane.count,
+          [&](uint32_t i) { return uint2{places[i], uint32_t(inverse[i])}; });
+  } else {
+    const uint2* pairs = reinterpret_cast<const uint2*>(windows.pairs) + pane.row_start;
+    const uint32_t span = most(1 << windows.bits, kPanePlaces), begin = pane.column & -span;
+    stage(begin, least<uint32_t>(begin + span, length), [&](uint32_t i) {
+      const uint2 pair = __ldcg(pairs + i);
+      return uint2{pair.x - pane.column, pair.y};
+    });
   }
-
-  uint32_t* const staged = reinterpret_cast<uint32_t*>(dynamic_shared());
-  const uint32_t span = most(1 << window_bits, kPanePlaces), begin = pane.column & -span;
-  for_each_pair(begin, least<uint32_t>(begin + span, length), [&](uint32_t place, uint32_t value) {
-    if (place - pane.column < kPanePlaces) staged[place - pane.column] = value;
-  });
   __syncthreads();
 #pragma unroll 4
   for (int i = thread_index(); i < pane.count; i += kThreads) inverse[pane.column + i] = staged[i];
@@ -112,18 +129,24 @@ __global__ void __launch_bounds__(kThreads, 3)
 
 }  // namespace
 
-void launch_unsort(const SortKeys& keys, const Passes& passes, const int32_t* values,
+void launch_unsort(const SortKeys& keys, const Windows& windows, const int32_t* values,
                    int32_t* inverse, const Stream& stream) {
-  if (passes.windows == 0) return;
+  if (windows.count == 0) return;
   const Divider tiles_per_row(ceil_div<int64_t>(keys.length, kTilePairs));
   const Divider panes_per_row(ceil_div<int64_t>(keys.length, kPanePlaces));
-  stream.launch<sort_into_windows, kThreads>(keys.rows * tiles_per_row.divisor,
-                                             kTilePairs * sizeof(uint2), passes, values,
-                                             keys.length, tiles_per_row);
-  stream.launch<write_windows, kThreads>(keys.rows * panes_per_row.divisor,
-                                         kPanePlaces * sizeof(uint32_t),
-                                         reinterpret_cast<const uint2*>(passes.words[1]), inverse,
-                                         keys.length, passes.window_bits, panes_per_row);
+  const auto sort = [&]<bool kAgain>(std::bool_constant<kAgain>, uint32_t* sizes,
+                                     int sizes_per_row) {
+    stream.launch<sort_into_windows<kAgain>, kThreads>(
+        keys.rows * tiles_per_row.divisor, kTilePairs * sizeof(uint2), windows, values, inverse,
+        keys.length, tiles_per_row, sizes, sizes_per_row);
+  };
+  stream.clear(windows.sizes, windows.sizes_bytes);
+  sort(std::false_type{}, windows.sizes, windows.count);
+  if (windows.is_sorted_twice)
+    sort(std::true_type{}, windows.sizes + keys.rows * windows.count, panes_per_row.divisor);
+  stream.launch<write_panes, kThreads>(keys.rows * panes_per_row.divisor,
+                                       kPanePlaces * sizeof(uint32_t), windows, inverse,
+                                       keys.length, panes_per_row);
 }
 
 }  // namespace baracuda::cuda

@@ -12,12 +12,6 @@
 
 namespace baracuda::cuda {
 
-// Keeps the compiler from holding a word's halves in registers of their own, which would spill.
-JB_DEVICE uint32_t opaque(uint32_t halves) {
-  asm volatile("" : "+r"(halves));
-  return halves;
-}
-
 template <int kThreads, int kKeys>
 class DigitRanker {
   static constexpr int kWarps = kThreads / kWarpSize;
@@ -53,7 +47,7 @@ class DigitRanker {
       __syncwarp();
       if (!(peers & ~(lower_lanes | own_lane))) counter = rank + 1;
       __syncwarp();
-      entry = opaque(entry + (rank << 16));
+      entry = afresh(entry + (rank << 16));
     }
     __syncthreads();
   }
@@ -86,7 +80,7 @@ class DigitRanker {
   JB_DEVICE void finish() {
     JB_UNROLL
     for (int i = 0; i < kKeys; ++i) {
-      entries_[i] = opaque(
+      entries_[i] = afresh(
           entries_[i] + (reinterpret_cast<const uint16_t*>(of_warp())[entries_[i] & 0xffff] << 16));
     }
   }
