@@ -86,6 +86,14 @@ class Workspace {
 
   int64_t size() const { return size_; }
 
+  struct Span {
+    std::byte* data;
+    int64_t bytes;
+  };
+  int64_t used() const { return used_; }
+  // What has been taken since `used()` gave `start`.
+  Span since(int64_t start) const { return {data_ ? data_ + start : nullptr, used_ - start}; }
+
   template <class T>
   T* take(int64_t bytes) {
     require(bytes <= size_ - used_, "the workspace must hold at least ", used_ + bytes,

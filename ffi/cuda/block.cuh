@@ -42,6 +42,9 @@ JB_DEVICE T* uniform(T* address) {
   return static_cast<T*>(__cvta_shared_to_generic(uniform(__cvta_generic_to_shared(address))));
 }
 
+// Whether a kernel has nothing to do, given null or a word that an earlier one may have set.
+JB_DEVICE bool is_needless(const uint32_t* verdict) { return verdict && __ldg(verdict); }
+
 // `std::exchange`, without its header.
 JB_DEVICE uint32_t replace(uint32_t& word, uint32_t value) {
   const uint32_t old = word;

@@ -73,7 +73,7 @@ class CountingSort {
         JB_UNROLL
         for (int other = 0; other < kWarps; ++other) total += counters(other)[bin];
       }
-      const Scanned scanned = scan<kThreads>(total, Add{});
+      const Scanned scanned = scan_sum<kThreads>(total);
       if (bin < bins_) {
         uint32_t slot = earlier + scanned.before;
         found(bin, slot, total);

@@ -111,6 +111,7 @@ __global__ void __launch_bounds__(kThreads, 5)
     encode_elements(const __grid_constant__ Encoding encoding,
                     const __grid_constant__ KeyPlaces order, uint64_t* statuses,
                     Divider tiles_per_row, int rows_per_tile) {
+  if (is_needless(order.verdict)) return;
   const uint32_t tile = tiles_per_row.divisor > 1 ? take_ticket(statuses) : blockIdx.x;
   uint32_t group = tile;
   const int predecessors = tiles_per_row.take_digit(group);

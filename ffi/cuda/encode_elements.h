@@ -19,6 +19,8 @@ struct KeyPlaces {
   int left_out_pitch;
   // Otherwise the inverse is left in this order.
   bool scatters_inverse;
+  // Null, or a word that is not zero if the results have been found in another way.
+  const uint32_t* verdict;
 };
 
 inline int64_t element_tiles_per_row(const Encoding& encoding) {

@@ -13,10 +13,6 @@ struct Scanned {
   uint32_t total;
 };
 
-struct Add {
-  JB_DEVICE uint32_t operator()(uint32_t a, uint32_t b) const { return a + b; }
-};
-
 // Combines the threads' values in order; zero has to be neutral. It includes a barrier, and needs
 // another before it is called again with the same type of `combine`.
 template <int kThreads, class Combine>
@@ -35,21 +31,51 @@ JB_DEVICE Scanned scan(uint32_t value, Combine combine) {
   if (lane == kWarpSize - 1) warp_totals[warp] = value;
   __syncthreads();
 
-  Scanned scanned = {};
-  if constexpr (std::is_same_v<Combine, Add> && kWarps > 8) {
-    const uint32_t total = lane < kWarps ? warp_totals[lane] : 0;
-    scanned = {__reduce_add_sync(kAllLanes, lane < warp ? total : 0),
-               __reduce_add_sync(kAllLanes, total)};
-  } else {
-    scanned.total = warp_totals[0];
-    JB_UNROLL
-    for (int other = 1; other < kWarps; ++other) {
-      if (other == warp) scanned.before = scanned.total;
-      scanned.total = combine(scanned.total, warp_totals[other]);
-    }
+  Scanned scanned = {0, warp_totals[0]};
+  JB_UNROLL
+  for (int other = 1; other < kWarps; ++other) {
+    if (other == warp) scanned.before = scanned.total;
+    scanned.total = combine(scanned.total, warp_totals[other]);
   }
   scanned.before = combine(scanned.before, lane > 0 ? before_in_warp : 0);
   return scanned;
+}
+
+struct Add {
+  JB_DEVICE uint32_t operator()(uint32_t a, uint32_t b) const { return a + b; }
+};
+
+// Several sums at once. In a block of many warps it also takes fewer instructions for one.
+template <int kThreads, int kCount>
+JB_DEVICE void scan_sums(const uint32_t (&values)[kCount], Scanned (&scanned)[kCount]) {
+  constexpr int kWarps = kThreads / kWarpSize;
+  __shared__ uint32_t warp_totals[kCount][kWarps];
+  const int lane = threadIdx.x % kWarpSize, warp = threadIdx.x / kWarpSize;
+  JB_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    uint32_t sum = values[i];
+    JB_UNROLL
+    for (int distance = 1; distance < kWarpSize; distance *= 2) {
+      const uint32_t earlier = __shfl_up_sync(kAllLanes, sum, distance);
+      sum += lane >= distance ? earlier : 0;
+    }
+    if (lane == kWarpSize - 1) warp_totals[i][warp] = sum;
+    scanned[i].before = sum - values[i];
+  }
+  __syncthreads();
+  JB_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    const uint32_t total = lane < kWarps ? warp_totals[i][lane] : 0;
+    scanned[i].before += __reduce_add_sync(kAllLanes, lane < warp ? total : 0);
+    scanned[i].total = __reduce_add_sync(kAllLanes, total);
+  }
+}
+
+template <int kThreads>
+JB_DEVICE Scanned scan_sum(uint32_t value) {
+  Scanned scanned[1];
+  scan_sums<kThreads>({value}, scanned);
+  return scanned[0];
 }
 
 }  // namespace baracuda::cuda

@@ -87,20 +87,26 @@ __global__ void __launch_bounds__(kThreads) scan_tiles(Vector* tallies, uint32_t
     JB_UNROLL
     for (int i = 0; i < kBatch; ++i)
       own[i] = first + i + 1 < pitch ? tallies[first + i + 1] : Vector{};
+    uint32_t sums[kBins];
     JB_UNROLL
     for (int bin = 0; bin < kBins; ++bin) {
       JB_UNROLL
       for (int i = 1; i < kBatch; ++i) own[i].word[bin] += own[i - 1].word[bin];
-      const Scanned scanned = scan<kThreads>(own[kBatch - 1].word[bin], Add{});
+      sums[bin] = own[kBatch - 1].word[bin];
+    }
+    Scanned scanned[kBins];
+    scan_sums<kThreads>(sums, scanned);
+    JB_UNROLL
+    for (int bin = 0; bin < kBins; ++bin) {
       JB_UNROLL
-      for (Vector& each : own) each.word[bin] += earlier.word[bin] + scanned.before;
-      earlier.word[bin] += scanned.total;
-      __syncthreads();
+      for (Vector& each : own) each.word[bin] += earlier.word[bin] + scanned[bin].before;
+      earlier.word[bin] += scanned[bin].total;
     }
     JB_UNROLL
     for (int i = 0; i < kBatch; ++i) {
       if (first + i + 1 < pitch) tallies[first + i + 1] = own[i];
     }
+    __syncthreads();
   }
   if (thread_index() == 0) tallies[0] = {};
 }
@@ -117,7 +123,7 @@ JB_DEVICE void find_starts(const Split& split, const Tile& tile, uint32_t* start
       earlier = tile.tally(split, bin, tile.number) - before_bucket;
       total = tile.tally(split, bin, tile.end_chunk) - before_bucket;
     }
-    const Scanned scanned = scan<kThreads>(total, Add{});
+    const Scanned scanned = scan_sum<kThreads>(total);
     const uint32_t start = replace(lower, lower + scanned.total) + scanned.before;
     if (bin < split.bins) starts[bin] = start + earlier;
     if (bin < split.bins && tile.number == tile.first_chunk) {

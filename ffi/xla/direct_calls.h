@@ -52,7 +52,8 @@ nb::dict rehearse_call(std::string_view name, const ArrayTypes& operands, const 
 
 // Runs a target on copies of `buffers`, the operands' bytes and then the results', and copies the
 // results back. Each copy starts `offsets[i]` bytes into an allocation that ends where it does.
-// Without `prefill` the results start unwritten, for the tools that track that.
+// Without `prefill` the results start unwritten, for the tools that track that, and the workspace
+// is not copied back.
 template <class Backend>
 nb::dict run_call(std::string_view name, const ArrayTypes& operands, const ArrayTypes& results,
                   const Attributes& attributes, bool in_place, std::optional<DeviceFigures> figures,
@@ -83,7 +84,7 @@ nb::dict run_call(std::string_view name, const ArrayTypes& operands, const Array
   visit_target(name, [&](const auto& target) {
     const auto planned = target.plan(call);
     fields = rehearse<Backend>(target, planned);
-    outputs -= planned.summary.workspace_bytes > 0;
+    outputs -= planned.summary.workspace_bytes > 0 && !prefill;
     const nb::gil_scoped_release unlocked;
     Backend::run_alone(planned.plan, threads);
   });

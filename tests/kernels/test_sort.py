@@ -1,6 +1,7 @@
 """`unique`: the network, and the radix sorts with every option, length and kind of key."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -154,7 +155,9 @@ def test_row_of_more_tiles_than_a_block_looks_back_over(kernels, options):
         check(kernels, x, 200_000, options, spread % 9 != 0 if options[0] else None)
 
 
-@pytest.mark.parametrize(("dtype", "parts"), [("u1", ()), ("f4", ()), ("i8", ()), ("i2", (2,))])
+@pytest.mark.parametrize(
+    ("dtype", "parts"), [("float8_e5m2", ()), ("f4", ()), ("i8", ()), ("i2", (2,))]
+)
 def test_rows_of_large_tiles_and_windows(kernels, dtype, parts):
     if kernels.platform == "cpu":
         pytest.skip("only the CUDA kernels change at this size")
@@ -165,10 +168,72 @@ def test_rows_of_large_tiles_and_windows(kernels, dtype, parts):
     kernels.assert_reached("windows")
 
 
+def draw_box(kernels, shape, dtype, extents):
+    """Keys that reach all the sides of a box, which lies at an end of the range or across zero."""
+    info, parts = np.iinfo(dtype), []
+    for extent in extents:
+        low = kernels.pick([info.min, info.max - extent + 1, max(-(extent // 2), info.min)])
+        offsets = kernels.rng.integers(extent, size=shape)
+        offsets = kernels.pick([offsets, np.sort(offsets), offsets // kernels.length(extent)])
+        offsets.flat[kernels.rng.choice(offsets.size, 2, replace=False)] = 0, extent - 1
+        parts.append(offsets.astype(dtype) + np.array(low, dtype))
+    return np.stack(parts, -1) if len(parts) > 1 else parts[0]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "extents"),
+    [
+        ("u1", [256]),
+        ("i1", [3, 1, 200]),
+        ("i2", [5, 4, 3, 2]),
+        ("i4", [1]),
+        ("i4", [4097]),
+        ("i4", [70, 60]),
+        ("u4", [9, 9, 9]),
+        ("i8", [4000]),
+        ("u8", [2, 2000]),
+    ],
+    ids=str,
+)
+def test_keys_in_a_small_box_are_counted(kernels, dtype, extents):
+    """A row's cells come first in the workspace."""
+    if kernels.platform == "cpu":
+        pytest.skip("only CUDA takes a census")
+    x = draw_box(kernels, (1, 1_200_001), dtype, extents)
+    kernels.workspaces = []
+    check(kernels, x, 5000, PLAIN)
+    (workspace,), kernels.workspaces = kernels.workspaces, None
+    keys = x.reshape(x.shape[1], -1)
+    cells = np.ravel_multi_index((keys - keys.min(0)).view(f"u{x.itemsize}").T.astype(int), extents)
+    counts = np.bincount(cells, minlength=math.prod(extents)).astype(np.int32)
+    assert_same(workspace[0, : counts.nbytes].view(np.int32), counts)
+
+    for shape, options in [((2, 600_001), kernels.pick(OPTIONS)), ((72, 16_390), ALL_OPTIONS)]:
+        size = kernels.pick([math.prod(extents) // 2, 5000, shape[1] + 9])
+        check(kernels, draw_box(kernels, shape, dtype, extents), size, options)
+    kernels.assert_reached("censuses")
+
+
+@pytest.mark.parametrize(
+    "extents", [[600_001], [600_002], [2**32], [775, 775], [2**16] * 4], ids=str
+)
+def test_boxes_around_the_largest_that_is_counted(kernels, extents):
+    """A row may have a cell for each key. The volume of the last box wraps around to zero."""
+    if kernels.platform == "cpu":
+        pytest.skip("only CUDA takes a census")
+    check(kernels, draw_box(kernels, (2, 600_001), "i4", extents), 400_000, ALL_OPTIONS)
+
+
 def test_inverse_of_windows_that_are_sorted_twice(kernels):
     if kernels.platform == "cpu":
         pytest.skip("only the CUDA kernels change at this size")
-    check(kernels, random_bits((1, 2**25 + 77), np.uint8), 200, (False, False, True))
+    check(
+        kernels,
+        random_bits((1, 2**25 + 77), "float8_e4m3fn"),
+        200,
+        (False, False, True),
+        equal_nan=True,
+    )
 
 
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)

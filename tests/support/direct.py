@@ -39,6 +39,7 @@ KERNELS = {
         "sort_each_row_by_digits sort_long_rows",
         "tally_digits scatter_by_digit encode_sorted_tiles",
     ),
+    "censuses": ("", "find_box clear_cells count_cells list_cells finish_census"),
     "short groupings": ("group_each_row", "count_packed_rows group_packed_rows"),
     "long groupings": ("group_each_row group_long_rows", "tally_tiles scan_tiles split_tiles"),
     "groupings of wide keys": ("", "tally_digits scatter_by_digit"),
@@ -81,6 +82,7 @@ AIDES = {
     "sum_tables",
     "tally_tiles",
     "scan_tiles",
+    *KERNELS["censuses"][1].split(),
 }
 # One plan's kernel that is another's aide.
 BORROWED = {"scatter_by_digit": {"encode_elements"}, "sum_into_bins": {"split_tiles"}}
@@ -128,6 +130,8 @@ class Kernels:
         self.cards = itertools.cycle([None, None, None, *list(CARDS.values())[1:]])
         self.reached = set()
         self.last_kernel = None
+        # A test that sets this to a list finds each call's workspace in it.
+        self.workspaces = None
 
     def call(self, op, *operands):
         """Runs the target of the operation `op`, and returns its results."""
@@ -177,9 +181,11 @@ class Kernels:
             offsets,
             next(self.wide_index),
             int(self.rng.integers(1, 4)),
-            self.chance(0.5),
+            self.chance(0.5) or self.workspaces is not None,
         )
         self.last_kernel = plan["kernel"]
+        if self.workspaces is not None:
+            self.workspaces += outputs[len(results) :]
         self.reached |= {(name, plan["index_bits"]) for name in self._launched(plan)}
         return results
 

@@ -30,6 +30,8 @@ struct GroupPlan {
   // On CUDA.
   Passes passes;
   Windows windows;
+  // All of the workspace that has to start as zeros.
+  Workspace::Span cleared;
   int num_splits;
   cuda::Split splits[2];
   // On the CPU, a row is grouped in so many words: on the stack, or if it is long in `scratch`.

@@ -24,6 +24,8 @@ struct SortKeys {
   // The keys of groups are read as unsigned, and left out from `limit` on.
   bool are_groups;
   uint32_t limit;
+  // On CUDA, null or a word that is not zero if a census has made the sort needless.
+  const uint32_t* census;
 
   // What holds a key's part while it is sorted on CUDA.
   JB_INLINE int word_bytes() const { return are_groups ? 4 : most(width, 4); }
@@ -58,11 +60,10 @@ struct Passes {
   int thread_keys;
   Divider tiles_per_row, tallies_per_row;
 
-  // These are adjacent, and all to be cleared.
+  // These start as zeros.
   RowState* rows;
   uint32_t* totals;    // [rows, count, 2 * bin_pairs]
   uint64_t* statuses;  // [rows, count, tiles_per_row - 1, bin_pairs]
-  int64_t cleared_bytes;
 
   // Whether the places are wanted, and the sorted keys, which needs keys of one part.
   bool gives_places, gives_words;
@@ -87,9 +88,10 @@ struct Windows {
   // [rows, length]: places with their values, and then places within their panes.
   uint64_t* pairs;
   uint16_t* pane_places;
-  // [rows, count], and then [rows, panes].
+  // [rows, count], and then [rows, panes]. They start as zeros.
   uint32_t* sizes;
-  int64_t sizes_bytes;
+  // As in `SortKeys`.
+  const uint32_t* census;
 };
 
 }  // namespace baracuda

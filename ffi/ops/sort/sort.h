@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/tiled_encoding.h"
+#include "ops/sort/census.h"
 #include "ops/sort/radix.h"
 
 namespace baracuda {
@@ -43,9 +44,9 @@ struct SortPlan : TiledEncoding {
                                                       "sort_long_rows"};
 
   Kernel kernel;
-  // Whether `where` is given, `index` or `inverse` wanted, and `inverse` itself. Under `explain`
+  // Whether `where` is given, `index` or `inverse` wanted, and each of those. Under `explain`
   // all three are null.
-  bool is_masked, needs_places, needs_inverse;
+  bool is_masked, needs_places, needs_index, needs_inverse;
 
   // The network sorts 2^`levels` keys, to which a row is filled up.
   int levels;
@@ -53,6 +54,9 @@ struct SortPlan : TiledEncoding {
   // For long rows on CUDA, whose sorted keys are then encoded as chains.
   Passes passes;
   Windows windows;
+  Census census;
+  // All that has to start as zeros.
+  Workspace::Span cleared;
   // On the CPU, a row is sorted in so many words: on the stack, or if it is long in `scratch`.
   int64_t scratch_words;
   uint64_t* scratch;
@@ -63,7 +67,7 @@ struct SortPlan : TiledEncoding {
   }
 
   SortKeys sort_keys() const {
-    return {keys, rows, length, parts, key_bytes(), key_order(), where};
+    return {keys, rows, length, parts, key_bytes(), key_order(), where, false, 0, census.verdict()};
   }
 };
 

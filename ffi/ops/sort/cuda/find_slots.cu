@@ -17,7 +17,7 @@ JB_DEVICE int unpadded(uint32_t entry) { return entry - entry / 33; }
 
 // Each row has 2^`levels` entries. Those beyond its values have the last ordinal.
 template <class Word>
-__global__ void __launch_bounds__(kThreads, sizeof(Word) == 4 ? 5 : 3)
+__global__ void __launch_bounds__(kThreads, sizeof(Word) == 4 ? 4 : 3)
     find_slots(const __grid_constant__ SortKeys keys, const __grid_constant__ Encoding encoding,
                int levels, int rows_per_tile) {
   const int64_t first_row = int64_t{blockIdx.x} * rows_per_tile;
@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(kThreads, sizeof(Word) == 4 ? 5 : 3)
   const OwnSortKeys<kEach> own_keys(first_row * keys.length, thread_index(), rows * keys.length,
                                     kThreads);
   Word ordinals[kEach];
-  own_keys.load_part(keys, 0, ordinals);
+  own_keys.load(keys.data, keys.width, ordinals);
   visit_width<8>(keys.width, [&]<class Key>(Key) {
 #pragma unroll 4
     for (int i = thread_index(); i < rows << levels; i += kThreads) {

@@ -20,6 +20,9 @@ void launch_hashed_rows(const SortPlan& plan, const Stream& stream);
 // unequal to itself.
 void launch_find_slots(const SortPlan& plan, const Stream& stream);
 
+// For longer ones, if a census is tried. Its verdict tells the kernels after it whether to run.
+void launch_census(const Encoding& encoding, const Census& census, const Stream& stream);
+
 // For longer ones. If the keys are of groups, this also writes their counts and any inverse.
 void launch_passes(const SortKeys& keys, const Passes& passes, const Groups& groups,
                    const Stream& stream);

@@ -309,7 +309,7 @@ __global__ void __launch_bounds__(kThreads, kKeys == Passes::kFewKeys ? 3 : 2)
   const int likely_tile = passes.tiles_per_row.take_digit(row);
   Passes::RowState& state = passes.rows[row];
   const Turn turn(passes, state.needed, pass);
-  if (!turn.runs) return;
+  if (!turn.runs || is_needless(keys.census)) return;
   const int kept = keys.length - state.left_out;
   const Scatter<Word, kFloat, kKeys> scatter(keys, passes, pass, turn, row);
   if (thread_index() == 0) ticket = atomicAdd(state.tickets + pass, 1);
@@ -339,7 +339,6 @@ void launch(const SortKeys& keys, const Passes& passes, const Groups& groups,
 
 void launch_passes(const SortKeys& keys, const Passes& passes, const Groups& groups,
                    const Stream& stream) {
-  stream.clear(passes.rows, passes.cleared_bytes);
   if (keys.are_groups) stream.clear(groups.counts, keys.rows * groups.num_groups * sizeof(int32_t));
   const auto launch_for = [&]<class Word>(Word) {
     passes.thread_keys == Passes::kFewKeys

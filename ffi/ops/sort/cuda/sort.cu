@@ -55,7 +55,9 @@ struct AsSorted {
 
 template <class Key>
 __global__ void __launch_bounds__(kKeyTileThreads, 6)
-    encode_sorted_tiles(const __grid_constant__ TiledEncoding sorted, AsSorted arrangement) {
+    encode_sorted_tiles(const __grid_constant__ TiledEncoding sorted, AsSorted arrangement,
+                        const uint32_t* census) {
+  if (is_needless(census)) return;
   encode_chained_tile<Key, false>(sorted, arrangement);
 }
 
@@ -64,18 +66,19 @@ void launch_encoder(const SortPlan& plan, const Stream& stream) {
   const bool scatters_inverse = plan.windows.count == 0;
   if (!passes.gives_words) {
     const KeyPlaces places = {passes.places[0], passes.rows ? &passes.rows->left_out : nullptr,
-                              sizeof(Passes::RowState) / sizeof(uint32_t), scatters_inverse};
+                              sizeof(Passes::RowState) / sizeof(uint32_t), scatters_inverse,
+                              plan.census.verdict()};
     return launch_encode_elements(plan, places, plan.workspace, stream);
   }
   TiledEncoding sorted = plan;
   sorted.keys = passes.words[0];
   sorted.where = nullptr;
-  if (plan.workspace) stream.clear(plan.workspace, plan.workspace_bytes());
   visit_width<8>(plan.key_bytes(), [&]<class Key>(Key) {
     stream.launch<encode_sorted_tiles<Key>, kKeyTileThreads>(
         int64_t{plan.num_tiles} + plan.num_padders,
         RunHeads<Key, false>::shared_bytes(plan.heads_per_round), sorted,
-        AsSorted{passes.rows, passes.places[0], plan.length, scatters_inverse});
+        AsSorted{passes.rows, passes.places[0], plan.length, scatters_inverse},
+        plan.census.verdict());
   });
 }
 
@@ -97,6 +100,8 @@ void run(const SortPlan& plan, const Stream& stream) {
     case SortPlan::Kernel::kPackedByDigits:
       return launch_packed_rows(plan, stream);
     case SortPlan::Kernel::kByDigit:
+      stream.clear(plan.cleared.data, plan.cleared.bytes);
+      launch_census(plan, plan.census, stream);
       launch_passes(plan.sort_keys(), plan.passes, {}, stream);
       launch_encoder(plan, stream);
       return launch_unsort(plan.sort_keys(), plan.windows, plan.inverse, plan.inverse, stream);
@@ -106,6 +111,7 @@ void run(const SortPlan& plan, const Stream& stream) {
 }
 
 void run(const GroupPlan& plan, const Stream& stream) {
+  if (plan.cleared.bytes > 0) stream.clear(plan.cleared.data, plan.cleared.bytes);
   Groups direct = plan.groups;
   if (plan.windows.count > 0) direct.inverse = nullptr;
   switch (plan.kernel) {

@@ -35,6 +35,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     sort_into_windows(const __grid_constant__ Windows windows, const int32_t* values,
                       int32_t* inverse, int length, Divider tiles_per_row, uint32_t* sizes,
                       int sizes_per_row) {
+  if (is_needless(windows.census)) return;
   uint2* const sorted = reinterpret_cast<uint2*>(dynamic_shared());
   __shared__ uint32_t starts[kThreads], offsets[kThreads];
   const Tile tile(length, tiles_per_row, kTilePairs);
@@ -68,7 +69,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   // A thread reserves room for the tile's pairs of one window.
   const uint32_t window = first_window + thread_index(), count = starts[thread_index()];
   const uint32_t earlier = count ? atomicAdd(sizes + tile.row * sizes_per_row + window, count) : 0;
-  const uint32_t start = starts[thread_index()] = scan<kThreads>(count, Add{}).before;
+  const uint32_t start = starts[thread_index()] = scan_sum<kThreads>(count).before;
   __syncthreads();
   JB_UNROLL
   for (int i = 0; i < kEach; ++i) {
@@ -94,6 +95,7 @@ __global__ void __launch_bounds__(kThreads, 3)
     write_panes(const __grid_constant__ Windows windows, int32_t* inverse, int length,
                 Divider panes_per_row) {
   constexpr int kBatch = 8;
+  if (is_needless(windows.census)) return;
   const Tile pane(length, panes_per_row, kPanePlaces);
   inverse += pane.row_start;
   uint32_t* const staged = reinterpret_cast<uint32_t*>(dynamic_shared());
@@ -140,7 +142,6 @@ void launch_unsort(const SortKeys& keys, const Windows& windows, const int32_t* 
         keys.rows * tiles_per_row.divisor, kTilePairs * sizeof(uint2), windows, values, inverse,
         keys.length, tiles_per_row, sizes, sizes_per_row);
   };
-  stream.clear(windows.sizes, windows.sizes_bytes);
   sort(std::false_type{}, windows.sizes, windows.count);
   if (windows.is_sorted_twice)
     sort(std::true_type{}, windows.sizes + keys.rows * windows.count, panes_per_row.divisor);

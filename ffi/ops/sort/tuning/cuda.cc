@@ -39,6 +39,48 @@ void tune_network(Planned<SortPlan>& planned) {
       int(std::clamp<int64_t>(cuda::rows_that_fit(plan), 1, ordinals >> plan.levels));
 }
 
+// Its launches pay only for many keys. A row's cells should stay in the cache, and be no more than
+// its keys.
+void try_census(SortPlan& plan, Workspace::Span buffers, Workspace& workspace,
+                const Device& device) {
+  constexpr int64_t kMaxTableBytes = 16 << 20, kBlocksEach = 4;
+  if (plan.equality.is_float || !fills_device(plan.sort_keys(), device)) return;
+  Census& census = plan.census;
+  census.cell_words = plan.needs_index ? 2 : 1;
+  const int64_t cell_bytes = census.cell_words * sizeof(uint32_t);
+  census.capacity =
+      least<int64_t>(least(buffers.bytes / plan.rows, kMaxTableBytes) / cell_bytes, plan.length);
+  census.blocks = kBlocksEach * device.multiprocessors;
+  census.table = reinterpret_cast<uint32_t*>(buffers.data);
+  census.box = workspace.take<Census::Box>(sizeof(Census::Box));
+  const int64_t tiles = plan.rows * ceil_div(census.capacity, Census::kTileCells);
+  census.statuses = workspace.take<uint64_t>((1 + tiles) * sizeof(uint64_t));
+}
+
+void lay_out_long_rows(SortPlan& plan, Workspace& workspace, const Device& device) {
+  const SortKeys keys = plan.sort_keys();
+  if (plan.needs_inverse) plan.windows = cut_windows(keys, device);
+  take_buffers(plan.passes, keys, plan.windows, workspace);
+  const Workspace::Span buffers = workspace.since(0);
+  take_tables(plan.passes, keys, workspace, device);
+  take_sizes(plan.windows, keys, workspace);
+  try_census(plan, buffers, workspace, device);
+  if (plan.parts == 1) {
+    plan.heads_per_round = cuda::heads_per_round(plan);
+    // Few keys are encoded sooner in smaller tiles.
+    constexpr int64_t kSmallTile = 2048;
+    plan.cut_into_chains(fills_device(keys, device) ? cuda::tile_capacity(plan) : kSmallTile,
+                         cuda::kKeyAlignment, workspace);
+  }
+  plan.cleared = workspace.since(buffers.bytes);
+  if (plan.parts > 1) plan.workspace = workspace.take<uint64_t>(cuda::element_status_bytes(plan));
+
+  plan.windows.places = plan.passes.places[0];
+  plan.windows.pairs = reinterpret_cast<uint64_t*>(plan.passes.words[1]);
+  plan.windows.pane_places = reinterpret_cast<uint16_t*>(plan.passes.places[0]);
+  plan.windows.census = plan.census.verdict();
+}
+
 }  // namespace
 
 void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace, const Device& device) {
@@ -62,17 +104,7 @@ void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace, const Devic
     for (Digit& digit : plan.passes.digits)
       digit.shift += 8 * plan.fill.width * std::exchange(digit.part, 0);
   }
-  if (plan.needs_inverse) plan.windows = cut_windows(plan.sort_keys(), workspace, device);
-  lay_out(plan.passes, plan.sort_keys(), plan.windows.count > 0, workspace, device);
-  plan.windows.places = plan.passes.places[0];
-  plan.windows.pairs = reinterpret_cast<uint64_t*>(plan.passes.words[1]);
-  plan.windows.pane_places = reinterpret_cast<uint16_t*>(plan.passes.places[0]);
-  if (plan.parts > 1) {
-    plan.workspace = workspace.take<uint64_t>(cuda::element_status_bytes(plan));
-    return;
-  }
-  plan.heads_per_round = cuda::heads_per_round(plan);
-  plan.cut_into_chains(cuda::tile_capacity(plan), cuda::kKeyAlignment, workspace);
+  lay_out_long_rows(plan, workspace, device);
 }
 
 }  // namespace baracuda

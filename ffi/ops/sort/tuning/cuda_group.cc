@@ -62,22 +62,26 @@ void tune_for_cuda(GroupPlan& plan, Workspace& workspace, const Device& device) 
   const SortKeys& keys = plan.keys;
   const int low_bits = low_bits_of_splits(keys);
   // In a single split, a tile writes the inverse of its own places.
-  if (plan.needs_inverse && low_bits != 0) plan.windows = cut_windows(keys, workspace, device);
+  if (plan.needs_inverse && low_bits != 0) plan.windows = cut_windows(keys, device);
   plan.windows.places = plan.groups.order;
   if (plan.windows.is_sorted_twice) {
     plan.windows.pane_places =
         workspace.take_vectors<uint16_t>(keys.rows * keys.length * sizeof(uint16_t));
   }
+  plan.kernel = low_bits >= 0 ? GroupPlan::Kernel::kSplits : GroupPlan::Kernel::kByDigit;
   if (low_bits >= 0) {
-    plan.kernel = GroupPlan::Kernel::kSplits;
-    return lay_out_splits(plan, low_bits, workspace, device);
+    lay_out_splits(plan, low_bits, workspace, device);
+  } else {
+    plan.passes.gives_places = true;
+    plan.passes.places[0] = plan.groups.order;
+    cut_digits(plan.passes, 1, std::bit_width(keys.limit - 1), Passes::kMaxDigitBits);
+    take_buffers(plan.passes, keys, plan.windows, workspace);
+    plan.windows.pairs = reinterpret_cast<uint64_t*>(plan.passes.words[1]);
   }
-  plan.kernel = GroupPlan::Kernel::kByDigit;
-  plan.passes.gives_places = true;
-  plan.passes.places[0] = plan.groups.order;
-  cut_digits(plan.passes, 1, std::bit_width(keys.limit - 1), Passes::kMaxDigitBits);
-  lay_out(plan.passes, keys, plan.windows.count > 0, workspace, device);
-  plan.windows.pairs = reinterpret_cast<uint64_t*>(plan.passes.words[1]);
+  const int64_t uncleared = workspace.used();
+  if (low_bits < 0) take_tables(plan.passes, keys, workspace, device);
+  take_sizes(plan.windows, keys, workspace);
+  plan.cleared = workspace.since(uncleared);
 }
 
 }  // namespace baracuda

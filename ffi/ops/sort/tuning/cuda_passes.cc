@@ -9,11 +9,11 @@ constexpr int64_t kTallyBlocks = 3;
 // Large tiles need so many keys for each multiprocessor to keep it busy.
 constexpr int64_t kKeysForLargeTiles = 7900;
 
+}  // namespace
+
 bool fills_device(const SortKeys& keys, const Device& device) {
   return keys.rows * keys.length >= kKeysForLargeTiles * device.multiprocessors;
 }
-
-}  // namespace
 
 void cut_digits(Passes& passes, int parts, int bits, int max_bits) {
   const int count = most(ceil_div(bits, max_bits), 1), each = ceil_div(bits, count);
@@ -26,7 +26,7 @@ void cut_digits(Passes& passes, int parts, int bits, int max_bits) {
   passes.bin_pairs = (1 << each) / 2 + 1;
 }
 
-Windows cut_windows(const SortKeys& keys, Workspace& workspace, const Device& device) {
+Windows cut_windows(const SortKeys& keys, const Device& device) {
   // Few windows would make their atomics collide. Each pane of a window that is sorted once reads
   // all of it.
   constexpr uint32_t kFewWindows = 64;
@@ -40,14 +40,32 @@ Windows cut_windows(const SortKeys& keys, Workspace& workspace, const Device& de
   windows.is_sorted_twice = windows.bits > Windows::kPaneBits + kMaxRereadBits;
   if (windows.is_sorted_twice) windows.bits = (std::bit_width(last) + Windows::kPaneBits) / 2;
   windows.count = (last >> windows.bits) + 1;
-  const int panes = windows.is_sorted_twice ? (last >> Windows::kPaneBits) + 1 : 0;
-  windows.sizes_bytes = keys.rows * (windows.count + panes) * int64_t{sizeof(uint32_t)};
-  windows.sizes = workspace.take_vectors<uint32_t>(windows.sizes_bytes);
   return windows;
 }
 
-void lay_out(Passes& passes, const SortKeys& keys, bool has_windows, Workspace& workspace,
-             const Device& device) {
+void take_buffers(Passes& passes, const SortKeys& keys, const Windows& windows,
+                  Workspace& workspace) {
+  const int64_t count = keys.rows * keys.length;
+  const auto take_arrays = [&](int64_t element_bytes) {
+    return workspace.take_vectors<std::byte>(count * element_bytes);
+  };
+  if (passes.count > 2 || passes.gives_words)
+    passes.words[0] = take_arrays(passes.count > 2 ? keys.word_bytes() : keys.width);
+  if (passes.gives_places && !keys.are_groups)
+    passes.places[0] = reinterpret_cast<int32_t*>(take_arrays(sizeof(int32_t)));
+  passes.has_pairs[1] = keys.word_bytes() == 4 && passes.gives_places;
+  // Pairs would reach from the first buffer's words into its places, and so into other rows.
+  passes.has_pairs[0] =
+      passes.has_pairs[1] && passes.count > 2 && !keys.are_groups && keys.rows == 1;
+  if (passes.count > 1 || windows.count > 0) {
+    passes.words[1] = take_arrays(keys.word_bytes() + passes.gives_places * sizeof(int32_t));
+    if (passes.words[1] && keys.word_bytes() == 8) {
+      passes.places[1] = reinterpret_cast<int32_t*>(passes.words[1] + count * keys.word_bytes());
+    }
+  }
+}
+
+void take_tables(Passes& passes, const SortKeys& keys, Workspace& workspace, const Device& device) {
   passes.thread_keys =
       fills_device(keys, device) ? Passes::many_keys(keys.word_bytes()) : Passes::kFewKeys;
   const int64_t tiles = ceil_div<int64_t>(keys.length, Passes::kThreads * passes.thread_keys);
@@ -61,30 +79,15 @@ void lay_out(Passes& passes, const SortKeys& keys, bool has_windows, Workspace& 
   const int64_t table_bytes =
       keys.rows * passes.count * passes.bin_pairs * int64_t{sizeof(uint64_t)};
   const int64_t row_bytes = keys.rows * int64_t{sizeof(Passes::RowState)};
-  const int64_t count = keys.rows * keys.length;
-  const auto take_arrays = [&](int64_t element_bytes) {
-    return workspace.take_vectors<std::byte>(count * element_bytes);
-  };
-  if (passes.count > 2 || passes.gives_words)
-    passes.words[0] = take_arrays(passes.count > 2 ? keys.word_bytes() : keys.width);
-  if (passes.gives_places && !keys.are_groups)
-    passes.places[0] = reinterpret_cast<int32_t*>(take_arrays(sizeof(int32_t)));
-  passes.has_pairs[1] = keys.word_bytes() == 4 && passes.gives_places;
-  // Pairs would reach from the first buffer's words into its places, and so into other rows.
-  passes.has_pairs[0] =
-      passes.has_pairs[1] && passes.count > 2 && !keys.are_groups && keys.rows == 1;
-  if (passes.count > 1 || has_windows) {
-    passes.words[1] = take_arrays(keys.word_bytes() + passes.gives_places * sizeof(int32_t));
-    if (passes.words[1] && keys.word_bytes() == 8) {
-      passes.places[1] = reinterpret_cast<int32_t*>(passes.words[1] + count * keys.word_bytes());
-    }
-  }
-
   static_assert(sizeof(Passes::RowState) % sizeof(uint64_t) == 0);
   passes.rows = workspace.take<Passes::RowState>(row_bytes);
   passes.totals = workspace.take<uint32_t>(table_bytes);
   passes.statuses = workspace.take<uint64_t>(table_bytes * (tiles - 1));
-  passes.cleared_bytes = row_bytes + table_bytes * tiles;
+}
+
+void take_sizes(Windows& windows, const SortKeys& keys, Workspace& workspace) {
+  const int panes = windows.is_sorted_twice ? ((keys.length - 1) >> Windows::kPaneBits) + 1 : 0;
+  windows.sizes = workspace.take<uint32_t>(keys.rows * (windows.count + panes) * sizeof(uint32_t));
 }
 
 }  // namespace baracuda
