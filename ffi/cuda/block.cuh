@@ -18,15 +18,17 @@ inline constexpr uint32_t kAllLanes = ~0u;
 
 JB_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
 
-// Keeps the compiler from holding what follows from a word in further registers, which would spill.
+// Makes a word new to the compiler. It can then neither work the word out again for each use, nor
+// keep what followed from it earlier in further registers, which would spill.
 JB_DEVICE uint32_t afresh(uint32_t word) {
   asm volatile("" : "+r"(word));
   return word;
 }
 
-// For an address in global memory, which the compiler would work out anew for each use.
+// Keeps an address in global memory in registers, where the compiler would work it out for each
+// use.
 template <class T>
-JB_DEVICE T* afresh(T* address) {
+JB_DEVICE T* pinned(T* address) {
   size_t number = __cvta_generic_to_global(address);
   asm volatile("" : "+l"(number));
   return static_cast<T*>(__cvta_global_to_generic(number));

@@ -55,7 +55,7 @@ struct OwnKeys {
   template <class Word>
   JB_DEVICE void load(const std::byte* keys, int width, Word (&words)[kCount]) const {
     visit_key<Word>(width, [&]<class T>(T) {
-      const T* from = afresh(reinterpret_cast<const T*>(keys) + number);
+      const T* from = pinned(reinterpret_cast<const T*>(keys) + number);
       JB_UNROLL
       for (int i = 0; i < kCount; ++i) words[i] = to_word<Word>(i < count ? from[i * step] : T{0});
     });

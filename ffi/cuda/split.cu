@@ -36,7 +36,8 @@ struct Tile : BucketChunk {
     count = std::clamp<int>(split.length_of(slab) - begin, 0, 1 << split.tile_bits);
   }
 
-  // A bin's tally in one of the slab's tiles.
+  // Once scanned, the keys of a bin before one of the slab's tiles. Until then, those of the tile
+  // before.
   JB_DEVICE uint32_t& tally(const Split& split, uint32_t bin, int tile) const {
     const uint32_t in_batch = slab * split.tiles_per_slab.divisor + tile;
     return split.tallies[int64_t{bin / Split::kBinsTogether} * split.tallies_pitch() + in_batch]
@@ -195,7 +196,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   };
   sort.place(entries, inverse, placed);
   __syncthreads();
-  uint32_t* const words = afresh(split.sorted + split.start_of(afresh(tile.slab)));
+  uint32_t* const words = pinned(split.sorted + split.start_of(afresh(tile.slab)));
   const uint32_t word_factor = uniform(1 << split.place_bits);
   const auto write = [&](auto low_bits_of) {
     sort.finish(inverse, placed, [&](uint32_t entry, uint32_t slot) {

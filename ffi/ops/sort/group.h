@@ -1,4 +1,4 @@
-// Plans `group_by`: a radix sort that knows the range of its keys, and counts them as it goes.
+// Plans `group_by`: a sort that knows the range of its keys, and counts them as it goes.
 
 #pragma once
 

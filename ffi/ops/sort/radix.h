@@ -25,7 +25,7 @@ struct SortKeys {
   bool are_groups;
   uint32_t limit;
   // On CUDA, null or a word that is not zero if a census has made the sort needless.
-  const uint32_t* census;
+  const uint32_t* verdict;
 
   // What holds a key's part while it is sorted on CUDA.
   JB_INLINE int word_bytes() const { return are_groups ? 4 : most(width, 4); }
@@ -91,7 +91,7 @@ struct Windows {
   // [rows, count], and then [rows, panes]. They start as zeros.
   uint32_t* sizes;
   // As in `SortKeys`.
-  const uint32_t* census;
+  const uint32_t* verdict;
 };
 
 }  // namespace baracuda

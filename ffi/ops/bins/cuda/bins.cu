@@ -1,4 +1,4 @@
-// Sums into tables on CUDA, without atomics.
+// Sums into tables on CUDA, in a fixed order.
 //
 // A block takes a chunk, and each of its warps has a table in shared memory. A warp takes 32 slices
 // at a time. The lanes that have the same id first add their terms in a tree, and the lowest of
@@ -92,8 +92,8 @@ __global__ void __launch_bounds__(kThreads, 4)
   if (thread_index() == 0) chunk.prefetch(0, kBatch * kThreads, features);
   T* const tables = reinterpret_cast<T*>(dynamic_shared());
   T* const own = uniform(tables + thread_index() / kWarpSize * pitch);
-  const T* const data = afresh(chunk.data);
-  const int32_t* const chunk_ids = afresh(chunk.ids);
+  const T* const data = pinned(chunk.data);
+  const int32_t* const chunk_ids = pinned(chunk.ids);
   for (int i = lane; i < pitch * sizeof(T) / kVectorBytes; i += kWarpSize)
     reinterpret_cast<Vector*>(own)[i] = {};
   __syncwarp();

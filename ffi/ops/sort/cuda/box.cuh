@@ -28,7 +28,7 @@ class BoxedKeys {
     for (uint32_t& cell : cells) cell = 0;
     JB_NO_UNROLL
     for (int part = 0; part < parts; ++part) {
-      const Part* from = afresh(keys_ + first * parts + part);
+      const Part* from = pinned(keys_ + first * parts + part);
       const Part low = lowest(part);
       const uint32_t span = extent(part), pitch = step * parts;
       JB_UNROLL
@@ -69,7 +69,7 @@ JB_DEVICE void survey(const Encoding& encoding, const Census& census) {
   for (int64_t end = elements - int64_t{blockIdx.x} * kBatch * threads;
        end > 0 && high - low < census.capacity; end -= int64_t{gridDim.x} * kBatch * threads) {
     const int64_t last = end - threads + threadIdx.x;
-    const Part* from = afresh(keys + last);
+    const Part* from = pinned(keys + last);
     const int left = least<int64_t>(last, kMaxInt32), step = afresh(-threads);
     Word batch[kBatch];
     JB_UNROLL

@@ -80,7 +80,7 @@ __global__ void __launch_bounds__(kThreads, 4)
 
   uint32_t row = blockIdx.x;
   const uint32_t own = blocks_per_row.take_digit(row);
-  uint32_t* const table = afresh(cells_of_row(census, row));
+  uint32_t* const table = pinned(cells_of_row(census, row));
   const auto add = [&](uint32_t* count, uint32_t* first, uint32_t keys, uint32_t not_column) {
     atomicAdd(count, keys);
     if (encoding.index) atomicMax(first, not_column);
@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   const uint32_t tile = take_ticket(census.statuses), row = tile / tiles_per_row,
                  number = tile % tiles_per_row;
   const uint32_t begin = number * Census::kTileCells, words = census.cell_words;
-  uint32_t* const table = afresh(cells_of_row(census, row) + begin * words);
+  uint32_t* const table = pinned(cells_of_row(census, row) + begin * words);
 
   // A warp has a stretch of the tile, and each of its first lanes a mask of 32 cells.
   const uint32_t lane = threadIdx.x % kWarpSize, first = (threadIdx.x - lane) * kEach + lane;
@@ -169,7 +169,7 @@ __global__ void __launch_bounds__(kThreads, 4)
     if (encoding.inverse) cell[0] = least(earlier + i, size);
   }
   visit_keys(encoding, census, [&]<class Part>(BoxedKeys<Part> keys) {
-    Part* const values = afresh(reinterpret_cast<Part*>(encoding.values) + first_slot * keys.parts);
+    Part* const values = pinned(reinterpret_cast<Part*>(encoding.values) + first_slot * keys.parts);
     JB_NO_UNROLL
     for (int i = thread_index(); i < kept; i += kThreads) {
       uint32_t cell = begin + listed[i];
@@ -204,7 +204,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   });
 
   if (!encoding.inverse) return;
-  const uint32_t* const table = afresh(cells_of_row(census, row));
+  const uint32_t* const table = pinned(cells_of_row(census, row));
   JB_NO_UNROLL
   for (uint32_t tile = own * Census::kTileCells; tile < encoding.length; tile += threads * kEach) {
     const OwnCells keys(encoding, census, row, tile);
@@ -213,7 +213,7 @@ __global__ void __launch_bounds__(kThreads, 4)
     for (int i = 0; i < kEach; ++i)
       slots[i] = keys.is_kept(i) ? table[keys.cells[i] * census.cell_words] : encoding.size;
     int32_t* const inverse =
-        afresh(encoding.inverse + int64_t{row} * encoding.length + keys.column);
+        pinned(encoding.inverse + int64_t{row} * encoding.length + keys.column);
     JB_UNROLL
     for (int i = 0; i < kEach; ++i) {
       if (i < keys.count) inverse[i * kThreads] = slots[i];

@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kThreads, 6)
   };
   sort.place(entries, groups.inverse, placed);
   __syncthreads();
-  int32_t* const order = afresh(groups.order + start);
+  int32_t* const order = pinned(groups.order + start);
   sort.finish(groups.inverse, placed,
               [&](uint32_t entry, uint32_t slot) { order[slot] = entry % kMaxShortSort; });
 }

@@ -123,8 +123,8 @@ class HashedTile {
     if (lane_ == 0) encoding_.num_runs[row_] = runs;
     const Word* const sorted = list(row_in_tile_);
     const Key fill = load<Key>(encoding_.fill.of_row(row_));
-    Key* const values = afresh(reinterpret_cast<Key*>(encoding_.values) + row_ * size);
-    int32_t* const counts = afresh(encoding_.counts + row_ * size);
+    Key* const values = pinned(reinterpret_cast<Key*>(encoding_.values) + row_ * size);
+    int32_t* const counts = pinned(encoding_.counts + row_ * size);
     JB_NO_UNROLL
     for (uint32_t slot = lane_; slot < most(runs, size); slot += row_threads_) {
       Key value = fill;
@@ -144,7 +144,7 @@ class HashedTile {
   }
 
   JB_DEVICE void write_inverse() const {
-    int32_t* const inverse = afresh(encoding_.inverse + own_keys_.number);
+    int32_t* const inverse = pinned(encoding_.inverse + own_keys_.number);
     for_each_key([&](int i) {
       const int slot = *note(i);
       if (i < own_keys_.count) inverse[i * row_threads_] = slot;

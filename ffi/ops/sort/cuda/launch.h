@@ -16,7 +16,7 @@ void launch_counted_rows(const GroupPlan& plan, const Stream& stream);
 // The same for keys of one part, none of which may be unequal to itself.
 void launch_hashed_rows(const SortPlan& plan, const Stream& stream);
 
-// Writes the inverse and the index of such rows, given their values and `num_runs`. No key may be
+// Writes the inverse and the index of short rows, given their values and `num_runs`. No key may be
 // unequal to itself.
 void launch_find_slots(const SortPlan& plan, const Stream& stream);
 

@@ -309,7 +309,7 @@ __global__ void __launch_bounds__(kThreads, kKeys == Passes::kFewKeys ? 3 : 2)
   const int likely_tile = passes.tiles_per_row.take_digit(row);
   Passes::RowState& state = passes.rows[row];
   const Turn turn(passes, state.needed, pass);
-  if (!turn.runs || is_needless(keys.census)) return;
+  if (!turn.runs || is_needless(keys.verdict)) return;
   const int kept = keys.length - state.left_out;
   const Scatter<Word, kFloat, kKeys> scatter(keys, passes, pass, turn, row);
   if (thread_index() == 0) ticket = atomicAdd(state.tickets + pass, 1);

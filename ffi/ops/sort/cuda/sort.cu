@@ -56,8 +56,8 @@ struct AsSorted {
 template <class Key>
 __global__ void __launch_bounds__(kKeyTileThreads, 6)
     encode_sorted_tiles(const __grid_constant__ TiledEncoding sorted, AsSorted arrangement,
-                        const uint32_t* census) {
-  if (is_needless(census)) return;
+                        const uint32_t* verdict) {
+  if (is_needless(verdict)) return;
   encode_chained_tile<Key, false>(sorted, arrangement);
 }
 

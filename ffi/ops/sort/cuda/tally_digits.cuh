@@ -10,7 +10,7 @@ template <class Word, int kKeys>
 __global__ void __launch_bounds__(Passes::kThreads, sizeof(Word) == 4 ? 3 : 2)
     tally_digits(const __grid_constant__ SortKeys keys, const __grid_constant__ Passes passes) {
   constexpr int kThreads = Passes::kThreads, kTileKeys = kThreads * kKeys;
-  if (is_needless(keys.census)) return;
+  if (is_needless(keys.verdict)) return;
   uint32_t* tallies = reinterpret_cast<uint32_t*>(dynamic_shared());
   const int bins = 2 * passes.bin_pairs, part_passes = passes.count / keys.parts;
   JB_NO_UNROLL

@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     sort_into_windows(const __grid_constant__ Windows windows, const int32_t* values,
                       int32_t* inverse, int length, Divider tiles_per_row, uint32_t* sizes,
                       int sizes_per_row) {
-  if (is_needless(windows.census)) return;
+  if (is_needless(windows.verdict)) return;
   uint2* const sorted = reinterpret_cast<uint2*>(dynamic_shared());
   __shared__ uint32_t starts[kThreads], offsets[kThreads];
   const Tile tile(length, tiles_per_row, kTilePairs);
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(kThreads, 3)
     write_panes(const __grid_constant__ Windows windows, int32_t* inverse, int length,
                 Divider panes_per_row) {
   constexpr int kBatch = 8;
-  if (is_needless(windows.census)) return;
+  if (is_needless(windows.verdict)) return;
   const Tile pane(length, panes_per_row, kPanePlaces);
   inverse += pane.row_start;
   uint32_t* const staged = reinterpret_cast<uint32_t*>(dynamic_shared());

@@ -78,7 +78,7 @@ void lay_out_long_rows(SortPlan& plan, Workspace& workspace, const Device& devic
   plan.windows.places = plan.passes.places[0];
   plan.windows.pairs = reinterpret_cast<uint64_t*>(plan.passes.words[1]);
   plan.windows.pane_places = reinterpret_cast<uint16_t*>(plan.passes.places[0]);
-  plan.windows.census = plan.census.verdict();
+  plan.windows.verdict = plan.census.verdict();
 }
 
 }  // namespace
