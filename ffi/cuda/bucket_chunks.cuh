@@ -2,8 +2,8 @@
 
 #pragma once
 
+#include "base/bucket_chunks.h"
 #include "cuda/block.cuh"
-#include "cuda/bucket_chunks.h"
 
 namespace baracuda::cuda {
 

@@ -9,7 +9,6 @@
 #include "cuda/own_keys.cuh"
 #include "cuda/split.h"
 #include "cuda/staging.cuh"
-#include "cuda/stream.h"
 
 namespace baracuda::cuda {
 namespace {

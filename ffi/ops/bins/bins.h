@@ -6,7 +6,7 @@
 
 #pragma once
 
-#include "cuda/split.h"
+#include "base/split.h"
 
 namespace baracuda {
 
@@ -28,7 +28,7 @@ struct BinsPlan {
   // of consecutive ones. The slices' places are then split by bucket, and each chunk lies within
   // one bucket of one slab.
   bool has_buckets;
-  cuda::Split split;
+  Split split;
 
   int table_segments;
   int chunk_length;

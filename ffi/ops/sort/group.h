@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "cuda/split.h"
+#include "base/split.h"
 #include "ops/sort/radix.h"
 
 namespace baracuda {
@@ -33,7 +33,7 @@ struct GroupPlan {
   // All of the workspace that has to start as zeros.
   Workspace::Span cleared;
   int num_splits;
-  cuda::Split splits[2];
+  Split splits[2];
   // On the CPU, a row is grouped in so many words: on the stack, or if it is long in `scratch`.
   int64_t scratch_words;
   uint64_t* scratch;

@@ -7,8 +7,8 @@
 
 #include "cuda/bucket_chunks.cuh"
 #include "cuda/reduce.cuh"
+#include "cuda/split.h"
 #include "cuda/staging.cuh"
-#include "cuda/stream.h"
 #include "ops/bins/bins.h"
 #include "ops/bins/cuda/id_peers.cuh"
 

@@ -24,11 +24,11 @@ void lay_out_split(BinsPlan& plan, int low_bits, int64_t slice_bytes, Workspace&
                    const Device& device) {
   const int64_t slabs =
       ceil_div<int64_t>(plan.length, least(kMaxSlabLength, kMaxSlabBytes / slice_bytes));
-  const cuda::Split::Keys ids = {reinterpret_cast<const std::byte*>(plan.ids), sizeof(int32_t),
-                                 uint32_t(plan.num_segments), plan.shared_ids ? 1 : plan.rows,
-                                 plan.length};
-  cuda::Split& split = plan.split;
-  split = cuda::Split::first(ids, ceil_div<int64_t>(plan.length, slabs), low_bits, device);
+  const Split::Keys ids = {reinterpret_cast<const std::byte*>(plan.ids), sizeof(int32_t),
+                           uint32_t(plan.num_segments), plan.shared_ids ? 1 : plan.rows,
+                           plan.length};
+  Split& split = plan.split;
+  split = Split::first(ids, ceil_div<int64_t>(plan.length, slabs), low_bits, device);
   split.buckets.chunk_bits = std::countr_zero(uint64_t(chunk_length_for(plan)));
   split.tallies = workspace.take_vectors<Vector>(split.tallies_bytes());
   split.sorted = workspace.take_vectors<uint32_t>(ids.rows * ids.length * sizeof(uint32_t));
@@ -47,7 +47,7 @@ void tune_for_cuda(BinsPlan& plan, Workspace& workspace, const Device& device) {
           plan.num_segments * slice_bytes, ", unless its slices have up to ", kMaxGatheredFeatures,
           " elements of four bytes");
   const int low_bits = std::bit_width(uint64_t(kMaxTableBytes / slice_bytes)) - 1;
-  const int max_segments = 1 << (low_bits + cuda::Split::kMaxDigitBits);
+  const int max_segments = 1 << (low_bits + Split::kMaxDigitBits);
   require(plan.num_segments <= max_segments, "on CUDA there may be ", max_segments,
           " segments of such slices, got ", plan.num_segments);
   plan.has_buckets = true;

@@ -7,6 +7,7 @@
 #include "cuda/chained_tiles.cuh"
 #include "cuda/encode_elements.h"
 #include "cuda/packed_rows.cuh"
+#include "cuda/split.h"
 #include "ops/sort/cuda/launch.h"
 #include "ops/sort/cuda/row_sorter.cuh"
 

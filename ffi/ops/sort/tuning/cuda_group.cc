@@ -6,8 +6,6 @@
 namespace baracuda {
 namespace {
 
-using cuda::Split;
-
 // The bits of a key that a first split leaves to a second, or -1 if splits do not suit.
 int low_bits_of_splits(const SortKeys& keys) {
   // Each bucket takes a block, so they have to be few or large.

@@ -1,5 +1,4 @@
 // Cuts the *buckets* of a row, whose sizes only the device knows, into *chunks* for its blocks.
-// Host code includes this without a toolkit.
 //
 // A bucket has a chunk of its own, and another for each multiple of the chunks' length among its
 // places. So its first chunk follows from its start alone, and every chunk has a bucket.
@@ -8,7 +7,7 @@
 
 #include "base/portable.h"
 
-namespace baracuda::cuda {
+namespace baracuda {
 
 struct BucketChunks {
   // Of each row.
@@ -26,4 +25,4 @@ struct BucketChunks {
   }
 };
 
-}  // namespace baracuda::cuda
+}  // namespace baracuda
