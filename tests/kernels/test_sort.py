@@ -196,32 +196,37 @@ def draw_box(kernels, shape, dtype, extents):
     ids=str,
 )
 def test_keys_in_a_small_box_are_counted(kernels, dtype, extents):
-    """A row's cells come first in the workspace."""
+    """A row's cells come first in the workspace, and so few have a line each."""
     if kernels.platform == "cpu":
         pytest.skip("only CUDA takes a census")
-    x = draw_box(kernels, (1, 1_200_001), dtype, extents)
+    x = draw_box(kernels, (1, 3_600_001), dtype, extents)
     kernels.workspaces = []
     check(kernels, x, 5000, PLAIN)
     (workspace,), kernels.workspaces = kernels.workspaces, None
     keys = x.reshape(x.shape[1], -1)
     cells = np.ravel_multi_index((keys - keys.min(0)).view(f"u{x.itemsize}").T.astype(int), extents)
     counts = np.bincount(cells, minlength=math.prod(extents)).astype(np.int32)
-    assert_same(workspace[0, : counts.nbytes].view(np.int32), counts)
+    assert_same(workspace[0, : 32 * counts.nbytes].view(np.int32)[::32], counts)
 
-    for shape, options in [((2, 600_001), kernels.pick(OPTIONS)), ((72, 16_390), ALL_OPTIONS)]:
+    for shape, options in [((2, 1_800_001), kernels.pick(OPTIONS)), ((220, 16_390), ALL_OPTIONS)]:
         size = kernels.pick([math.prod(extents) // 2, 5000, shape[1] + 9])
         check(kernels, draw_box(kernels, shape, dtype, extents), size, options)
     kernels.assert_reached("censuses")
 
 
 @pytest.mark.parametrize(
-    "extents", [[600_001], [600_002], [2**32], [775, 775], [2**16] * 4], ids=str
+    "extents", [[1_800_001], [1_800_002], [2**32], [1341, 1342], [2**16] * 4], ids=str
 )
 def test_boxes_around_the_largest_that_is_counted(kernels, extents):
     """A row may have a cell for each key. The volume of the last box wraps around to zero."""
     if kernels.platform == "cpu":
         pytest.skip("only CUDA takes a census")
-    check(kernels, draw_box(kernels, (2, 600_001), "i4", extents), 400_000, ALL_OPTIONS)
+    check(
+        kernels,
+        draw_box(kernels, (2, 1_800_001), "i4", extents),
+        900_000,
+        (True, len(extents) > 1, True),
+    )
 
 
 def test_inverse_of_windows_that_are_sorted_twice(kernels):

@@ -12,11 +12,15 @@ namespace baracuda {
 
 struct Census {
   static constexpr int kTileCells = 4096;
+  // A block counts so many cells in shared memory.
+  static constexpr int kNearBits = 11, kNear = 1 << kNearBits;
 
   // It starts as zeros.
   struct Box {
     // Of a row. It stays zero if they do not fit.
     uint32_t cells;
+    // In words. Atomics on one line take turns, so few cells lie further apart than they need to.
+    uint32_t pitch;
     // How far each part reaches from that of the first key, or the capacity if that is less.
     uint32_t below[kMaxKeyBytes], above[kMaxKeyBytes];
   };
@@ -25,12 +29,14 @@ struct Census {
   uint32_t capacity;
   // A cell has its key's count, and may have the complement of the first column.
   int cell_words;
+  // The words over which a row's cells may be spread.
+  uint32_t spread;
   // For the kernels that go over all the keys.
   int blocks;
 
   Box* box;
   uint64_t* statuses;  // A ticket counter, and one for each tile of cells. They start as zeros.
-  uint32_t* table;     // [rows, cells, cell_words], in the sort's buffers
+  uint32_t* table;     // [rows, cells, pitch], in the sort's buffers
 
   // Null if no census is tried, and otherwise a word that is not zero if the keys were counted.
   const uint32_t* verdict() const { return box ? &box->cells : nullptr; }

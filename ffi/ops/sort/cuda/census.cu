@@ -20,7 +20,7 @@ JB_DEVICE void visit_keys(const Encoding& encoding, const Census& census, Use us
 }
 
 JB_DEVICE uint32_t* cells_of_row(const Census& census, int64_t row) {
-  return census.table + row * census.box->cells * census.cell_words;
+  return census.table + row * census.box->cells * census.box->pitch;
 }
 
 // The cells of a thread's keys in one tile of a row. Those lie kThreads apart.
@@ -58,9 +58,11 @@ __global__ void __launch_bounds__(kThreads)
   for (int part = 0; part < parts && cells <= census.capacity; ++part)
     cells *= extent_of(*census.box, part);
   if (cells > census.capacity) return;
-  if (blockIdx.x == 0 && thread_index() == 0) census.box->cells = cells;
-  const int64_t vectors =
-      ceil_div<int64_t>(rows * cells * census.cell_words * sizeof(uint32_t), kVectorBytes);
+  constexpr uint32_t kLineWords = kLineBytes / sizeof(uint32_t);
+  uint32_t pitch = census.cell_words;
+  while (pitch < kLineWords && cells * pitch * 2 <= census.spread) pitch *= 2;
+  if (blockIdx.x == 0 && thread_index() == 0) census.box->cells = cells, census.box->pitch = pitch;
+  const int64_t vectors = ceil_div<int64_t>(rows * cells * pitch * sizeof(uint32_t), kVectorBytes);
   for (int64_t i = blockIdx.x * kThreads + thread_index(); i < vectors; i += gridDim.x * kThreads)
     reinterpret_cast<Vector*>(census.table)[i] = {};
 }
@@ -70,7 +72,7 @@ __global__ void __launch_bounds__(kThreads)
 __global__ void __launch_bounds__(kThreads, 4)
     count_cells(const __grid_constant__ Encoding encoding, const __grid_constant__ Census census,
                 Divider blocks_per_row) {
-  constexpr int kNearBits = 11, kNear = 1 << kNearBits;
+  constexpr int kNearBits = Census::kNearBits, kNear = Census::kNear;
   constexpr uint32_t kVacant = ~0u;
   __shared__ uint32_t near_cells[kNear], near_counts[kNear], near_firsts[kNear];
   if (census.box->cells == 0) return;
@@ -81,12 +83,13 @@ __global__ void __launch_bounds__(kThreads, 4)
   uint32_t row = blockIdx.x;
   const uint32_t own = blocks_per_row.take_digit(row);
   uint32_t* const table = pinned(cells_of_row(census, row));
+  const uint32_t pitch = census.box->pitch;
   const auto add = [&](uint32_t* count, uint32_t* first, uint32_t keys, uint32_t not_column) {
     atomicAdd(count, keys);
     if (encoding.index) atomicMax(first, not_column);
   };
   const auto add_to_table = [&](uint32_t cell, uint32_t keys, uint32_t not_column) {
-    uint32_t* const words = table + cell * census.cell_words;
+    uint32_t* const words = table + cell * pitch;
     add(words, words + 1, keys, not_column);
   };
   JB_NO_UNROLL
@@ -122,7 +125,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   if (blockIdx.x >= encoding.rows * tiles_per_row) return;
   const uint32_t tile = take_ticket(census.statuses), row = tile / tiles_per_row,
                  number = tile % tiles_per_row;
-  const uint32_t begin = number * Census::kTileCells, words = census.cell_words;
+  const uint32_t begin = number * Census::kTileCells, words = census.box->pitch;
   uint32_t* const table = pinned(cells_of_row(census, row) + begin * words);
 
   // A warp has a stretch of the tile, and each of its first lanes a mask of 32 cells.
@@ -204,6 +207,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   });
 
   if (!encoding.inverse) return;
+  const uint32_t pitch = census.box->pitch;
   const uint32_t* const table = pinned(cells_of_row(census, row));
   JB_NO_UNROLL
   for (uint32_t tile = own * Census::kTileCells; tile < encoding.length; tile += threads * kEach) {
@@ -211,7 +215,7 @@ __global__ void __launch_bounds__(kThreads, 4)
     int slots[kEach];
     JB_UNROLL
     for (int i = 0; i < kEach; ++i)
-      slots[i] = keys.is_kept(i) ? table[keys.cells[i] * census.cell_words] : encoding.size;
+      slots[i] = keys.is_kept(i) ? table[keys.cells[i] * pitch] : encoding.size;
     int32_t* const inverse =
         pinned(encoding.inverse + int64_t{row} * encoding.length + keys.column);
     JB_UNROLL

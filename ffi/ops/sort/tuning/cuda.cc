@@ -43,13 +43,19 @@ void tune_network(Planned<SortPlan>& planned) {
 // its keys.
 void try_census(SortPlan& plan, Workspace::Span buffers, Workspace& workspace,
                 const Device& device) {
-  constexpr int64_t kMaxTableBytes = 16 << 20, kBlocksEach = 4;
-  if (plan.equality.is_float || !fills_device(plan.sort_keys(), device)) return;
+  constexpr int64_t kMaxTableBytes = 16 << 20, kMaxSpreadBytes = 4 << 20;
+  constexpr int64_t kBlocksEach = 4, kKeysEach = 24'000;
+  if (plan.equality.is_float || plan.rows * plan.length < kKeysEach * device.multiprocessors)
+    return;
   Census& census = plan.census;
   census.cell_words = plan.needs_index ? 2 : 1;
   const int64_t cell_bytes = census.cell_words * sizeof(uint32_t);
   census.capacity =
       least<int64_t>(least(buffers.bytes / plan.rows, kMaxTableBytes) / cell_bytes, plan.length);
+  // Two atomics for each key cost as much as the passes over narrow ones.
+  if (plan.needs_index && plan.parts * plan.key_bytes() <= 4)
+    census.capacity = least(census.capacity, Census::kNear);
+  census.spread = least(buffers.bytes, kMaxSpreadBytes) / plan.rows / sizeof(uint32_t);
   census.blocks = kBlocksEach * device.multiprocessors;
   census.table = reinterpret_cast<uint32_t*>(buffers.data);
   census.box = workspace.take<Census::Box>(sizeof(Census::Box));
