@@ -42,6 +42,14 @@ class BoxedKeys {
   }
   JB_DEVICE uint32_t extent(int part) const { return extent_of(box_, part); }
 
+  // The cells from one value of a part to the next.
+  JB_DEVICE uint32_t stride(int part) const {
+    uint32_t cells = 1;
+    JB_NO_UNROLL
+    while (++part < parts) cells *= extent(part);
+    return cells;
+  }
+
   const int parts;
 
  private:

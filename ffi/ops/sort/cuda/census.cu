@@ -117,7 +117,7 @@ __global__ void __launch_bounds__(kThreads, 4)
 }
 
 // Writes the runs of a tile of cells, and replaces each one's count by its slot.
-__global__ void __launch_bounds__(kThreads, 4)
+__global__ void __launch_bounds__(kThreads, 6)
     list_cells(const __grid_constant__ Encoding encoding, const __grid_constant__ Census census) {
   __shared__ uint32_t earlier_runs;
   __shared__ uint16_t listed[Census::kTileCells];
@@ -173,17 +173,14 @@ __global__ void __launch_bounds__(kThreads, 4)
   }
   visit_keys(encoding, census, [&]<class Part>(BoxedKeys<Part> keys) {
     Part* const values = pinned(reinterpret_cast<Part*>(encoding.values) + first_slot * keys.parts);
-    JB_NO_UNROLL
-    for (int i = thread_index(); i < kept; i += kThreads) {
-      uint32_t cell = begin + listed[i];
-      JB_NO_UNROLL
-      for (int part = keys.parts - 1; part > 0; --part) {
-        const uint32_t higher = cell / keys.extent(part);
-        values[i * keys.parts + part] =
-            keys.lowest(part) + (replace(cell, higher) - higher * keys.extent(part));
-      }
-      values[i * keys.parts] = keys.lowest(0) + cell;
-    }
+    // A thread stays with one part.
+    const uint32_t part = threadIdx.x % keys.parts, step = kThreads / keys.parts;
+    const uint32_t extent = keys.extent(part), stride = keys.stride(part);
+    const Part lowest = keys.lowest(part);
+    const int end = threadIdx.x < step * keys.parts ? kept : 0;
+#pragma unroll 4
+    for (int i = threadIdx.x / keys.parts; i < end; i += step)
+      values[i * keys.parts + part] = lowest + (begin + listed[i]) / stride % extent;
   });
 }
 

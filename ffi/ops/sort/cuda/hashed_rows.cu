@@ -125,6 +125,7 @@ class HashedTile {
     const Key fill = load<Key>(encoding_.fill.of_row(row_));
     Key* const values = pinned(reinterpret_cast<Key*>(encoding_.values) + row_ * size);
     int32_t* const counts = pinned(encoding_.counts + row_ * size);
+    int32_t* const index = pinned(encoding_.index + (encoding_.index ? row_ * size : 0));
     JB_NO_UNROLL
     for (uint32_t slot = lane_; slot < most(runs, size); slot += row_threads_) {
       Key value = fill;
@@ -139,7 +140,7 @@ class HashedTile {
       if (slot >= size) continue;
       values[slot] = value;
       counts[slot] = note & 0xffff;
-      if (encoding_.index) encoding_.index[row_ * size + slot] = note >> 16;
+      if (encoding_.index) index[slot] = note >> 16;
     }
   }
 
