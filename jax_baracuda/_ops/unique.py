@@ -45,7 +45,8 @@ def unique(
             distinct rows, as in NumPy. The default, `axis=1`, takes each row by itself, where
             NumPy would find the distinct columns.
         size: The static number of slots for each row, by default the row's length. A row with
-            more distinct values keeps the smallest `size`.
+            more distinct values keeps the smallest `size`. On a GPU, short rows with many repeats
+            are faster if it is at most half their length.
         where: A boolean mask that broadcasts to `[*B, N]`. Masked elements are left out.
         fill_value: The scalar in the unused slots of `values`. It may be traced, and has the
             derivative of those slots.
