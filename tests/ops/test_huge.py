@@ -297,7 +297,7 @@ def test_longest_row_is_sorted_though_one_key_fills_nearly_all_of_it(need, name)
     assert [each.tolist() for each in result] == [[1, length - 2, 1], [length - 1, 1, 0]]
 
 
-@pytest.mark.parametrize("length", [2**23 + 1, 2**26, 2**26 + 1], ids=["2", "8", "16"])
+@pytest.mark.parametrize("length", [2**23 + 1, 2**25, 2**26 + 1], ids=["2", "4", "sorted twice"])
 def test_inverse_whose_windows_have_many_panes(need, length):
     need(40 * length)
 
@@ -311,7 +311,6 @@ def test_inverse_whose_windows_have_many_panes(need, length):
 
 
 def test_segment_sum_of_narrow_slices(need, rows):
-    """On a GPU its records have two words for each element."""
     rows //= 2
     need(16 * rows * COLUMNS)
     x, ids = on_device((rows, COLUMNS), np.int32), np.arange(COLUMNS, dtype=np.int32) * 7 % 5003
