@@ -14,6 +14,8 @@ struct Device {
   int multiprocessors = 132;
   // The shared memory of each multiprocessor.
   int shared_bytes = 228 * 1024;
+  // Whether a launch may ask for all its blocks to run at once.
+  bool cooperates = true;
 
   // The blocks that run at once if each takes `block_bytes` of shared memory, and the registers of
   // a multiprocessor serve `max_each`.

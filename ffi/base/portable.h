@@ -87,7 +87,7 @@ struct Divider {
   uint32_t shift = 0;
 
   Divider() = default;
-  explicit Divider(int64_t by)
+  JB_INLINE explicit Divider(int64_t by)
       : divisor(static_cast<uint32_t>(most(by, 1))), shift(std::bit_width(divisor - 1)) {
     const uint64_t excess = (uint64_t{1} << shift) - divisor;
     multiplier = static_cast<uint32_t>((excess << 32) / divisor + 1);

@@ -17,6 +17,8 @@ namespace baracuda::cuda {
 inline constexpr uint32_t kAllLanes = ~0u;
 
 JB_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
+JB_DEVICE int lane() { return threadIdx.x % kWarpSize; }
+JB_DEVICE uint32_t lanes_below() { return (1u << lane()) - 1; }
 
 // Makes a word new to the compiler. It can then neither work the word out again for each use, nor
 // keep what followed from it earlier in further registers, which would spill.

@@ -5,8 +5,9 @@
 // bin, gives where each warp's entries of each bin start. An atomic addition then takes an entry's
 // *slot*, with a third of the instructions that votes would need.
 //
-// That is stable if the lanes that share a counter are served in their order. Hopper does so, but
-// CUDA promises no order. So the sorted entries are compared, and any that descend are exchanged.
+// That is stable if the lanes that share a counter are served in their order. Hopper was seen to do
+// so, but CUDA promises no order. So the sorted entries are compared, and any that descend are
+// exchanged.
 
 #pragma once
 
@@ -21,17 +22,18 @@ class CountingSort {
   static constexpr int kBatch = 4;
 
  public:
-  JB_INLINE static constexpr int shared_words(int capacity, int bins) {
-    return kWarpSize + capacity + (kWarps + 1) * bins;
+  // It takes so much from the start of the dynamic shared memory.
+  JB_INLINE static constexpr int shared_bytes(int capacity, int bins) {
+    return (kWarpSize + capacity + (kWarps + 1) * bins) * sizeof(uint32_t);
   }
 
   // For `count` entries, up to kEach for each thread. An entry's bin is in its bits from `shift`
   // on.
-  JB_DEVICE CountingSort(uint32_t* memory, int count, int bins, int shift)
+  JB_DEVICE CountingSort(int count, int bins, int shift)
       : count_(count),
         bins_(bins),
         shift_(shift),
-        sorted_(uniform(memory + kWarpSize)),
+        sorted_(uniform(reinterpret_cast<uint32_t*>(dynamic_shared()) + kWarpSize)),
         own_(uniform(counters(thread_index() / kWarpSize))) {
     const int stretch = ceil_div<uint32_t>(count, kBatch * kThreads) * kBatch * kWarpSize;
     begin_ = uniform(thread_index() / kWarpSize * stretch);
@@ -105,6 +107,8 @@ class CountingSort {
     });
   }
 
+  JB_DEVICE void place(const uint32_t (&entries)[kEach]) const { place(entries, false, Ignore{}); }
+
   // Calls `use(entry, slot)` in the sorted order. If entries have to be exchanged, it calls
   // `placed` for those, and then starts again.
   template <class Placed, class Use>
@@ -133,6 +137,14 @@ class CountingSort {
     }
   }
 
+  template <class Use>
+  JB_DEVICE void finish(Use use) const {
+    finish(false, Ignore{}, use);
+  }
+
+  // A word for each entry, which the caller may use until `count`.
+  JB_DEVICE uint32_t* unused() const { return sorted_; }
+
   // A word for each bin, which the sort leaves to its caller.
   JB_DEVICE uint32_t* spare() const { return uniform(counters(kWarps)); }
 
@@ -140,7 +152,10 @@ class CountingSort {
   static constexpr int kFewRuns = 12;
   static constexpr uint32_t kNoBin = ~0u;
 
-  JB_DEVICE static int lane() { return threadIdx.x % kWarpSize; }
+  struct Ignore {
+    JB_DEVICE void operator()(uint32_t, uint32_t) const {}
+  };
+
   JB_DEVICE uint32_t* counters(int warp) const { return sorted_ + count_ + warp * bins_; }
 
   JB_DEVICE bool has(int i) const { return i * kWarpSize < in_warp_ - lane(); }

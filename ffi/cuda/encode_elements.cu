@@ -127,9 +127,8 @@ __global__ void __launch_bounds__(kThreads, 5)
       uint64_t* status = statuses + 1 + tile;
       const Progress own = own_progress();
       if (thread_index() == 0 && predecessors > 0) publish(status, TileStatus::kOfTile, own);
-      const Progress found = look_back(status, predecessors);
-      if (thread_index() == 0)
-        publish(status, TileStatus::kOfRowSoFar, (earlier = found).then(own));
+      const Progress found = pass_on(status, predecessors, own);
+      if (thread_index() == 0) earlier = found;
     }
     __syncthreads();
     return earlier;

@@ -73,4 +73,12 @@ JB_DEVICE Progress look_back(uint64_t* status, int predecessors) {
   }
 }
 
+// Looks back, and publishes the row's progress with the tile's `own`. One whole warp has to call
+// it.
+JB_DEVICE Progress pass_on(uint64_t* status, int predecessors, Progress own) {
+  const Progress earlier = look_back(status, predecessors);
+  if (lane() == 0) publish(status, TileStatus::kOfRowSoFar, earlier.then(own));
+  return earlier;
+}
+
 }  // namespace baracuda::cuda

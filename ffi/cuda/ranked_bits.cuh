@@ -23,7 +23,7 @@ struct RankedBits {
     for (int w = first; w < last; ++w) {
       own += __popc(words[w] &= below(end - 32 * w) & ~below(begin - 32 * w));
     }
-    Scanned scanned = scan<kThreads>(own, Add{});
+    Scanned scanned = scan_sum<kThreads>(own);
     JB_NO_UNROLL
     for (int w = first; w < last; ++w) {
       word_ranks[w] = scanned.before;

@@ -78,14 +78,6 @@ JB_DEVICE State reduce_column(const State* next, int64_t stride, int count) {
   return total;
 }
 
-template <class State>
-JB_DEVICE State shuffle_xor(const State& state, int lane_mask) {
-  auto words = bit_cast<Pack<uint32_t, sizeof(State) / 4>>(state);
-  JB_UNROLL
-  for (uint32_t& word : words.item) word = __shfl_xor_sync(kAllLanes, word, lane_mask);
-  return bit_cast<State>(words);
-}
-
 // A block seen as a grid. Its columns, the *lanes*, make different results, and the threads of one
 // lane, its *levels*, each take a part of the terms. CUB's reductions do not fit: they combine
 // neighbouring threads, in groups whose size is known when compiling.

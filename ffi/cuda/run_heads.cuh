@@ -81,7 +81,7 @@ class RunHeads {
       heads_[w] = (heads_[w] | forced[w]) & valid_[w];
       counts += __popc(heads_[w]) + (kMasked ? __popc(valid_[w]) << 16 : 0);
     }
-    scanned_ = scan<kThreads>(counts, Add{});
+    scanned_ = scan_sum<kThreads>(counts);
     own_ = counts & 0xffff;
   }
 

@@ -41,11 +41,7 @@ JB_DEVICE Scanned scan(uint32_t value, Combine combine) {
   return scanned;
 }
 
-struct Add {
-  JB_DEVICE uint32_t operator()(uint32_t a, uint32_t b) const { return a + b; }
-};
-
-// Several sums at once. In a block of many warps it also takes fewer instructions for one.
+// The same for several sums at once, in fewer instructions.
 template <int kThreads, int kCount>
 JB_DEVICE void scan_sums(const uint32_t (&values)[kCount], Scanned (&scanned)[kCount]) {
   constexpr int kWarps = kThreads / kWarpSize;

@@ -22,6 +22,14 @@ class Stream {
   explicit Stream(cudaStream_t stream) : stream_(stream) {}
   explicit Stream(Rehearsal& rehearsal) : rehearsal_(&rehearsal) {}
 
+  // CUDA runs all the blocks of its launches at once, so they may wait for each other. They have
+  // to fit on the device, and that has to allow it.
+  Stream at_once() const {
+    Stream stream = *this;
+    stream.is_at_once_ = true;
+    return stream;
+  }
+
   void clear(void* memory, size_t bytes) const {
     if (!rehearsal_) check(cudaMemsetAsync(memory, 0, bytes, stream_));
   }
@@ -37,6 +45,10 @@ class Stream {
     config.blockDim = dim3(kThreads);
     config.dynamicSmemBytes = shared_bytes;
     config.stream = stream_;
+    cudaLaunchAttribute cooperative = {cudaLaunchAttributeCooperative};
+    cooperative.val.cooperative = true;
+    config.attrs = &cooperative;
+    config.numAttrs = is_at_once_;
     if (shared_bytes > kLimit) throw std::logic_error("a plan overfills shared memory");
     if (rehearsal_) return rehearsal_->push_back({&typeid(Named<kKernel>), blocks, shared_bytes});
     if (shared_bytes > kGrantedBytes) {
@@ -54,6 +66,7 @@ class Stream {
 
   cudaStream_t stream_ = nullptr;
   Rehearsal* rehearsal_ = nullptr;
+  bool is_at_once_ = false;
 };
 
 }  // namespace baracuda::cuda

@@ -39,6 +39,15 @@ JB_DEVICE void store_global(void* to, const T& value) {
   }
 }
 
+// Takes a value of whole words from another lane.
+template <class T>
+JB_DEVICE T shuffle_xor(const T& value, int lane_mask) {
+  auto words = bit_cast<Pack<uint32_t, sizeof(T) / 4>>(value);
+  JB_UNROLL
+  for (uint32_t& word : words.item) word = __shfl_xor_sync(kAllLanes, word, lane_mask);
+  return bit_cast<T>(words);
+}
+
 // How far back to start so that a warp, with an element for each thread, writes whole sectors.
 template <class T>
 JB_DEVICE int warp_skew(const T* first) {

@@ -21,8 +21,17 @@ struct CudaBackend {
       cuda::check(cudaDeviceGetAttribute(&value, attribute, ordinal));
       return value;
     };
-    return {read(cudaDevAttrMultiProcessorCount),
-            read(cudaDevAttrMaxSharedMemoryPerMultiprocessor)};
+    Device device = {read(cudaDevAttrMultiProcessorCount),
+                     read(cudaDevAttrMaxSharedMemoryPerMultiprocessor), /*cooperates=*/false};
+#if CUDART_VERSION >= 12060
+    // XLA may record a launch in a branch of a graph. CUDA refuses a cooperative one there before
+    // 12.6, and whenever processes share the device through MPS.
+    int driver;
+    cuda::check(cudaDriverGetVersion(&driver));
+    device.cooperates =
+        driver >= 12060 && read(cudaDevAttrCooperativeLaunch) && !read(cudaDevAttrMpsEnabled);
+#endif
+    return device;
   }
 
   // The kernels only enqueue work on the stream, so XLA may record them in a CUDA graph.

@@ -45,20 +45,20 @@ def expand(x: Array, ndim: int) -> Array:
     return lax.expand_dims(x, range(x.ndim, ndim))
 
 
-def take_or_fill(x: Array, index: Array, fill: Array) -> Array:
+def take_or_fill(x: Array, index: Array, fill: Array, mode: str = "fill") -> Array:
     """The slices of `x` `[*B, N, *F]` at `index` `[*B, M]`, with `fill` where the index is `N`.
 
-    `fill` is a scalar or has one element for each row.
+    `fill` is a scalar or has one element for each row. `mode` is `jnp.take`'s: `"clip"` is faster,
+    but its transpose would add all of the padding to one element.
     """
     axis, padding = index.ndim - 1, expand(fill, x.ndim)
     if x.size == 0:
         return jnp.broadcast_to(padding, index.shape + x.shape[index.ndim :])
-    # Clipping the index would make the transpose add all of the padding to one element.
-    take = functools.partial(jnp.take, axis=0, mode="fill")
+    take = functools.partial(jnp.take, axis=0, mode=mode)
     taken = map_rows(take, axis)(x, index)
     return jnp.where(expand(index < x.shape[axis], x.ndim), taken, padding)
 
 
 def take_bits_or_fill(x: Array, index: Array, fill: Array) -> Array:
     """`take_or_fill` with every bit kept, and so without a derivative."""
-    return dtypes.move_bits(lambda x, fill: take_or_fill(x, index, fill), x, fill)
+    return dtypes.move_bits(lambda x, fill: take_or_fill(x, index, fill, "clip"), x, fill)

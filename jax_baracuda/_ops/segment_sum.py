@@ -183,8 +183,8 @@ class SumIntoBins(_ByIds):
         length, sums_bytes = rows[1].size, sums.size * sums.dtype.itemsize
         if not self.in_buckets:
             return 2 * sums_bytes * (length // max(sums.size, 8192) + 1)
-        # Each slice's place, the tiles' tallies, the chunks' tables, and each bucket's table.
-        return 10 * length + sums_bytes + 4 * _GPU_TABLE_BYTES
+        # Each slice with its id, the tiles' tallies, the chunks' tables, and each bucket's table.
+        return (11 if rows[0].size == length else 21) * length + sums_bytes + 4 * _GPU_TABLE_BYTES
 
 
 @with_primitive

@@ -56,17 +56,18 @@ def test_sums_by_way_of_buckets_match_numpy(kernels, features):
 
 
 @pytest.mark.parametrize(("features", "num_segments"), [(1, 2**20), (2, 2**19 - 5), (4, 5000)])
-def test_rows_of_several_slabs(kernels, features, num_segments):
+def test_buckets_that_are_searched_in_many_tiles(kernels, features, num_segments):
     if kernels.platform == "cpu":
         pytest.skip("only CUDA has buckets")
-    data = small_integers((2, 2**21 + 3, features), "f4")
-    for shape in [data.shape[:2], data.shape[1:2]]:
-        ids = kernels.rng.integers(-9, num_segments + 9, shape, np.int32)
-        check(kernels, data, ids, num_segments, in_buckets=True)
+    data = small_integers((2, 2**22 + 3, features), "f4")
+    ids = kernels.rng.integers(-9, num_segments + 9, data.shape[:2], np.int32)
+    ids[1, 9000:-9000].sort()
+    for each in [ids, ids[1]]:
+        check(kernels, data, each, num_segments, in_buckets=True)
 
 
 def test_sums_by_way_of_buckets_have_the_same_bits_on_every_card(kernels):
-    """Seven calls in a row are planned for every card, each with its own tiles."""
+    """Seven calls in a row are planned for every card."""
     if kernels.platform == "cpu":
         pytest.skip("only CUDA has buckets")
     data = kernels.rng.standard_normal((600_000, 3), np.float32)

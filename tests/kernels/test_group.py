@@ -74,6 +74,7 @@ def test_long_rows_match_numpy(kernels, dtype):
     for rows, length in [(1, 66_000), (2, 100_001)]:
         num_groups = kernels.pick(GROUPS)
         check(kernels, draw_keys(kernels, rows, length, dtype, num_groups), num_groups)
+    check(kernels, draw_keys(kernels, 80, 4097, dtype, 100), 100)
     kernels.assert_reached("long groupings")
     if dtype.itemsize > 1:
         kernels.assert_reached("groupings of wide keys")
@@ -94,12 +95,40 @@ def test_rows_of_large_tiles_and_windows(kernels, num_groups):
 
 
 @pytest.mark.parametrize("dtype", ["i2", "i4", "u8"])
-def test_rows_of_two_splits(kernels, dtype):
+def test_rows_of_buckets(kernels, dtype):
     """Their buckets are empty, of a few keys and of many tiles, and the last may lack groups."""
     for num_groups, length in [(513, 4097), (5000, 5000), (2**15, 70_001), (2**18, 2**18 + 5)]:
         for rows in [1, 1, 2]:
             check(kernels, draw_keys(kernels, rows, length, dtype, num_groups), num_groups)
-            assert kernels.platform == "cpu" or kernels.last_kernel == "split_tiles"
+            assert kernels.platform == "cpu" or kernels.last_kernel == "split_buckets"
+    kernels.assert_reached("groupings in buckets")
+
+
+def test_buckets_of_too_many_chunks_to_wait_for_beside_smaller_ones(kernels):
+    """Some lie in every tile, some in a few far apart, and one has the keys that are left out."""
+    keys = kernels.rng.integers(5000, size=(2, 900_001), dtype=np.int32)
+    keys[:, ::3] %= 7
+    keys[:, 1::3] = -1
+    keys[0, :99] = keys[0, -99:] = keys[1, 500_000:520_000] = 5999
+    for inverse in [False, True]:
+        check(kernels, keys, 6000, inverse)
+        assert kernels.platform == "cpu" or kernels.last_kernel == "split_buckets"
+
+
+@pytest.mark.parametrize(("dtype", "num_groups"), [("i1", 300), ("i4", 512)])
+def test_very_long_rows_of_few_groups(kernels, dtype, num_groups):
+    """The first row is even. The second has a group that fills most tiles, and sparse ones."""
+    if kernels.platform == "cpu":
+        pytest.skip("only the CUDA kernels change at this size")
+    top = min(num_groups + 9, np.iinfo(dtype).max)
+    keys = kernels.rng.integers(-9, top, (2, 3 * 2**24 + 5), dtype)
+    keys[1, 5000:-5000] = 3
+    order, counts = kernels.call(GroupBy("native", num_groups), keys)
+    for row, row_order, row_counts in zip(keys, order, counts, strict=True):
+        groups = np.minimum(row.astype(np.uint16), num_groups)
+        assert np.array_equal(row_order, np.argsort(groups, kind="stable"))
+        assert np.array_equal(row_counts, np.bincount(groups)[:num_groups])
+    kernels.assert_reached("groupings of very long rows")
 
 
 def test_last_place_of_the_last_group_may_set_all_of_a_word(kernels):
@@ -108,7 +137,7 @@ def test_last_place_of_the_last_group_may_set_all_of_a_word(kernels):
     keys = kernels.rng.integers(2**18, size=(1, 2**23), dtype=np.int32)
     keys[0, -1] = 2**18 - 1
     check(kernels, keys, 2**18)
-    assert kernels.last_kernel == "split_tiles"
+    assert kernels.last_kernel == "split_buckets"
 
 
 def test_scan_of_more_tiles_than_a_block_takes_at_once(kernels):

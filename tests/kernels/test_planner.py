@@ -35,7 +35,13 @@ from jax_baracuda._ops.unique_consecutive import UniqueConsecutive
 
 MAX_LENGTH = 2**31 - 1
 # The static shared memory of the kernels that take over 80 KiB of dynamic.
-STATIC_BYTES = {"split_tiles": 256, "hash_packed_rows": 1280}
+STATIC_BYTES = {
+    "split_tiles": 256,
+    "sort_tiles_by_bucket": 128,
+    "split_buckets": 2560,
+    "sort_slices_by_bucket": 128,
+    "hash_packed_rows": 1280,
+}
 
 
 def tiled_problems(kernels, elements):
@@ -207,6 +213,10 @@ def test_launches_follow_the_card(card, wave, tile):
     assert blocks("write_panes", group_by, Type((many_keys - 1,), np.int32)) == 0
     assert blocks("write_panes", group_by, Type((many_keys,), np.int32)) > 0
     assert blocks("split_tiles", GroupBy("native", 64), Type((2**20,), np.int32)) == 2**20 // tile
+    # A split runs at once, and tallies nothing beforehand, if each tile has a multiprocessor.
+    rows = CARDS[card][0] // 2
+    assert blocks("tally_tiles", GroupBy("native", 64), Type((rows, 8192), np.int32)) == 0
+    assert blocks("tally_tiles", GroupBy("native", 64), Type((rows + 1, 8192), np.int32)) > 0
 
 
 @pytest.mark.parametrize("built_for", jb.native_platforms())

@@ -155,6 +155,33 @@ def test_row_of_more_tiles_than_a_block_looks_back_over(kernels, options):
         check(kernels, x, 200_000, options, spread % 9 != 0 if options[0] else None)
 
 
+@pytest.mark.parametrize("dtype", ["i8", "u8", "f8"])
+def test_wide_keys_whose_highest_digit_spreads_them(kernels, dtype):
+    """One row has a bin of equal keys that differ in their bits, and one no room for its keys."""
+    for length, options in [(4097, PLAIN), (30_000, ALL_OPTIONS), (300_001, OPTIONS[2])]:
+        x = kernels.rng.choice(random_bits(length // 3, dtype), (3, length))
+        x[1, ::200] = kernels.rng.choice(edge_values(x.dtype), len(x[1, ::200]))
+        x[2, -4097:] = x[2, 0]
+        check(kernels, x, length // 3, options)
+    pairs = kernels.rng.choice(random_bits((9000, 2), np.int32), (2, 20_000))
+    pairs[1, :, 0] %= 100
+    check(kernels, pairs, 9000, ALL_OPTIONS)
+    kernels.assert_reached("shortcuts")
+
+
+@pytest.mark.parametrize("fullest", [4095, 4096, 4097])
+def test_one_pass_runs_if_a_block_can_sort_each_bin(kernels, fullest):
+    """Further passes would leave the keys in the second half of the workspace too."""
+    if kernels.platform == "cpu":
+        pytest.skip("only CUDA has this shortcut")
+    digits = np.repeat(np.uint64([0, 1, 7, 200, 255]), [1, 2, 513, 2049, fullest])
+    x = kernels.rng.permutation(digits << np.uint64(40) | random_bits(len(digits), "u4"))
+    kernels.workspaces = []
+    check(kernels, x[None], len(x), PLAIN)
+    second = kernels.workspaces[0][0, x.nbytes : 2 * x.nbytes].view(np.uint64)
+    assert np.isin(x, second).all() == (fullest > 4096)
+
+
 @pytest.mark.parametrize(
     ("dtype", "parts"), [("float8_e5m2", ()), ("f4", ()), ("i8", ()), ("i2", (2,))]
 )

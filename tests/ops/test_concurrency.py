@@ -47,6 +47,7 @@ def select_and_group(keys, terms):
         backward((terms, np.zeros((), jax.dtypes.float0))),
         jb.true_indices(where),
         jb.group_by(ids, 1000).order,
+        jb.group_by(ids[: 2**14], 100).order,
         jb.unique(ids, size=1024, return_index=True, return_inverse=True),
         jb.unique(pairs, axis=0, size=200),
         jb.unique_consecutive(pairs, axis=0),
@@ -61,6 +62,7 @@ def check_selection(results, keys, terms):
         selection_reference.put_back(terms, where),
         selection_reference.true_indices(where),
         selection_reference.group_by(ids, 1000).order,
+        selection_reference.group_by(ids[: 2**14], 100).order,
         reference.unique(ids, 1024),
         reference.unique(pairs, 200, axis=0)[:3],
         reference.encode(pairs, axis=0)[:3],
@@ -160,3 +162,22 @@ def test_xla_form_of_the_segmented_sum_repeats_too(device):
         )
     )
     assert len({np.asarray(function(terms)).tobytes() for _ in range(20)}) == 1
+
+
+@pytest.mark.parametrize("platform", ["cuda"], indirect=True)
+def test_blocks_that_wait_for_each_other_run_in_the_loops_and_branches_of_a_graph(device):
+    def regroup(keys, steps):
+        def step(i, keys):
+            return jax.lax.cond(i != 1, lambda: jb.group_by(keys % 99, 99).order, lambda: keys)
+
+        return jax.lax.fori_loop(0, steps, step, keys)
+
+    keys = np.random.default_rng(0).integers(1000, size=50_000, dtype=np.int32)
+    placed = jax.device_put((keys, np.int32(4)), device)
+    options = GRAPHS | {"xla_gpu_enable_command_buffer": "FUSION,CUSTOM_CALL,CONDITIONAL,WHILE"}
+    compiled = jax.jit(regroup).lower(*placed).compile(options)
+    assert list(native_calls(compiled)) == ["group_by"]
+    for _ in range(3):
+        keys = np.argsort(keys % 99, kind="stable")
+    for _ in range(3):
+        np.testing.assert_array_equal(compiled(*placed), keys)

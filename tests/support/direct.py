@@ -39,9 +39,12 @@ KERNELS = {
         "sort_each_row_by_digits sort_long_rows",
         "tally_digits scatter_by_digit encode_sorted_tiles",
     ),
+    "shortcuts": ("", "choose_shortcut sort_bins"),
     "censuses": ("", "find_box clear_cells count_cells list_cells finish_census"),
     "short groupings": ("group_each_row", "count_packed_rows group_packed_rows"),
     "long groupings": ("group_each_row group_long_rows", "tally_tiles scan_tiles split_tiles"),
+    "groupings in buckets": ("", "sort_tiles_by_bucket scan_tiles split_buckets"),
+    "groupings of very long rows": ("", "sort_tiles_by_bucket scan_tiles gather_buckets"),
     "groupings of wide keys": ("", "tally_digits scatter_by_digit"),
     "selections": (
         "select_packed_rows select_each_row select_chained_tiles",
@@ -53,7 +56,7 @@ KERNELS = {
     ),
     "windows": ("", "sort_into_windows write_panes"),
     "bins": ("sum_into_bins sum_tables",) * 2,
-    "buckets": ("", "tally_tiles scan_tiles split_tiles"),
+    "buckets": ("", "sort_slices_by_bucket scan_tiles sum_buckets_into_bins"),
     "repeats": ("repeat_slices", "repeat_narrow_slices repeat_wide_slices"),
     "narrow reductions": ("reduce_elements", "reduce_staged_slices reduce_crossings"),
     "wide reductions": (
@@ -82,10 +85,13 @@ AIDES = {
     "sum_tables",
     "tally_tiles",
     "scan_tiles",
+    "sort_tiles_by_bucket",
+    "sort_slices_by_bucket",
+    *KERNELS["shortcuts"][1].split(),
     *KERNELS["censuses"][1].split(),
 }
 # One plan's kernel that is another's aide.
-BORROWED = {"scatter_by_digit": {"encode_elements"}, "sum_into_bins": {"split_tiles"}}
+BORROWED = {"scatter_by_digit": {"encode_elements"}}
 
 # The multiprocessors, and the bytes of shared memory of each.
 CARDS = {

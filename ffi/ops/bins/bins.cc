@@ -4,9 +4,8 @@ namespace baracuda {
 
 void BinsPlan::cut(int64_t slices, int64_t table_bytes, Workspace& workspace) {
   chunk_length = static_cast<int>(slices);
-  chunks_per_row = Divider(has_buckets ? split.slabs_per_row.divisor *
-                                             split.buckets.chunks_per_row(split.slab_length)
-                                       : ceil_div<int64_t>(length, slices));
+  chunks_per_row = kernel == Kernel::kBuckets ? buckets.chunks_per_row
+                                              : Divider(ceil_div<int64_t>(length, slices));
   tables = workspace.take<std::byte>(check_block_count(num_chunks()) * table_bytes);
 }
 
@@ -49,7 +48,7 @@ Planned<BinsPlan> plan_segment_sum(const Call& call) {
   plan.length = static_cast<int>(length);
   plan.features = static_cast<int>(features);
   plan.num_segments = plan.table_segments = static_cast<int>(num_segments);
-  on_cuda ? tune_for_cuda(plan, workspace, call.device) : tune_for_cpu(plan, workspace);
+  on_cuda ? tune_for_cuda(plan, workspace) : tune_for_cpu(plan, workspace);
   return {plan, summary};
 }
 

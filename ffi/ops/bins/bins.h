@@ -6,13 +6,25 @@
 
 #pragma once
 
-#include "base/split.h"
+#include "base/buckets.h"
 
 namespace baracuda {
 
+// The slices of sorted tiles on CUDA, each with its id's place in its bucket.
+struct Records {
+  static constexpr int kTileBits = 12, kMaxFeatures = 4;
+  static constexpr int words_for(int features) { return features == 1 ? 2 : 4; }
+
+  // [rows, length, 2] for one feature, and otherwise [rows, length, 4]. The last word is the id,
+  // unless a feature needs it.
+  uint32_t* words;
+  uint16_t* ids;  // [rows, length], in that case
+};
+
 struct BinsPlan {
-  enum class Kernel { kNone, kChunks };
-  static constexpr std::string_view kKernelNames[] = {"none", "sum_into_bins"};
+  enum class Kernel { kNone, kChunks, kBuckets };
+  static constexpr std::string_view kKernelNames[] = {"none", "sum_into_bins",
+                                                      "sum_buckets_into_bins"};
 
   Kernel kernel;
   // Of four or eight bytes.
@@ -25,10 +37,9 @@ struct BinsPlan {
   int length, features, num_segments;
 
   // On CUDA a table has to fit in shared memory. More segments than it holds are cut into buckets
-  // of consecutive ones. The slices' places are then split by bucket, and each chunk lies within
-  // one bucket of one slab.
-  bool has_buckets;
-  Split split;
+  // of consecutive ones, and each chunk has the records of one bucket.
+  Buckets buckets;
+  Records records;
 
   int table_segments;
   int chunk_length;
@@ -38,6 +49,12 @@ struct BinsPlan {
 
   JB_INLINE int bins() const { return table_segments * features; }
   int64_t num_chunks() const { return rows * chunks_per_row.divisor; }
+
+  // In its row's tables. A bucket has room for one, and another for each multiple of the chunks'
+  // length among its places in the sorted row. So no other bucket's chunks have to be counted.
+  JB_INLINE int first_table(uint32_t row, int bucket) const {
+    return bucket + buckets.chunk_length.divide(buckets.start(row, bucket));
+  }
 
   // Cuts each row into chunks of up to so many slices, and gives them their tables.
   void cut(int64_t slices, int64_t table_bytes, Workspace& workspace);
@@ -72,9 +89,9 @@ struct BinsPlan {
 // data, ids -> sums, workspace, with the attribute `features`. The ids are int32, [*B, N] or [N].
 Planned<BinsPlan> plan_segment_sum(const Call& call);
 
-// These choose the chunks.
+// These choose the chunks. No device has a say, so every card adds in the same order.
 void tune_for_cpu(BinsPlan& plan, Workspace& workspace);
-void tune_for_cuda(BinsPlan& plan, Workspace& workspace, const Device& device);
+void tune_for_cuda(BinsPlan& plan, Workspace& workspace);
 
 namespace cpu {
 void run(const BinsPlan& plan, const Threads& threads);

@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "base/split.h"
 #include "ops/sort/radix.h"
+#include "ops/sort/split.h"
 
 namespace baracuda {
 
@@ -14,10 +14,20 @@ struct Groups {
 };
 
 struct GroupPlan {
-  enum class Kernel { kNone, kCountedRows, kPackedRows, kSplits, kByDigit, kEachRow, kLongRows };
+  enum class Kernel {
+    kNone,
+    kCountedRows,
+    kPackedRows,
+    kSplit,
+    kGatheredBuckets,
+    kSplitBuckets,
+    kByDigit,
+    kEachRow,
+    kLongRows
+  };
   static constexpr std::string_view kKernelNames[] = {
-      "none",           "count_packed_rows", "group_packed_rows", "split_tiles", "scatter_by_digit",
-      "group_each_row", "group_long_rows"};
+      "none",          "count_packed_rows", "group_packed_rows", "split_tiles",    "gather_buckets",
+      "split_buckets", "scatter_by_digit",  "group_each_row",    "group_long_rows"};
 
   // Of a tile of short rows that one counting sort takes.
   static constexpr int kMaxCountedBins = 1024;
@@ -32,8 +42,8 @@ struct GroupPlan {
   Windows windows;
   // All of the workspace that has to start as zeros.
   Workspace::Span cleared;
-  int num_splits;
-  Split splits[2];
+  Split split;
+  BucketSplit bucket_split;
   // On the CPU, a row is grouped in so many words: on the stack, or if it is long in `scratch`.
   int64_t scratch_words;
   uint64_t* scratch;

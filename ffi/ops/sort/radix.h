@@ -41,6 +41,7 @@ struct Digit {
 struct Passes {
   static constexpr int kMaxCount = 16, kMaxDigitBits = 9;
   static constexpr int kThreads = 384, kFewKeys = 9;
+  static constexpr int kShortcutBins = 256, kMaxShortcutBin = 4096;
   static constexpr int many_keys(int word_bytes) { return word_bytes == 4 ? 24 : 16; }
   static constexpr int tally_keys(int thread_keys) { return thread_keys == kFewKeys ? 4 : 16; }
 
@@ -50,6 +51,7 @@ struct Passes {
     uint32_t needed;
     uint32_t left_out;
     uint32_t tickets[kMaxCount];
+    alignas(uint64_t) bool takes_shortcut;
   };
 
   int count;
@@ -59,6 +61,8 @@ struct Passes {
   // A larger tile writes longer stretches, and a smaller one is done sooner.
   int thread_keys;
   Divider tiles_per_row, tallies_per_row;
+  // For sorted words of eight bytes: see `cuda/shortcut.cu`.
+  bool tries_shortcut;
 
   // These start as zeros.
   RowState* rows;

@@ -7,7 +7,6 @@ Planned<SortPlan> plan_sort(const Call& call, bool has_parts) {
   SortPlan plan = {{check_encoding(call, has_parts)}};
   require(plan.length > 0, "the rows of ", call.operands[0], " must have a key to sort");
   plan.is_masked = call.operands.size() == 3;
-  plan.needs_places = call.results.size() > 4;
   plan.needs_index = call.integer("index");
   plan.needs_inverse = call.integer("inverse");
   plan.levels = std::bit_width(plan.length - 1u);

@@ -44,9 +44,8 @@ struct SortPlan : TiledEncoding {
                                                       "sort_long_rows"};
 
   Kernel kernel;
-  // Whether `where` is given, `index` or `inverse` wanted, and each of those. Under `explain`
-  // all three are null.
-  bool is_masked, needs_places, needs_index, needs_inverse;
+  // Whether `where` is given, and `index` and `inverse` wanted. Under `explain` all three are null.
+  bool is_masked, needs_index, needs_inverse;
 
   // The network sorts 2^`levels` keys, to which a row is filled up.
   int levels;
@@ -60,6 +59,8 @@ struct SortPlan : TiledEncoding {
   // On the CPU, a row is sorted in so many words: on the stack, or if it is long in `scratch`.
   int64_t scratch_words;
   uint64_t* scratch;
+
+  bool needs_places() const { return needs_index || needs_inverse; }
 
   bool fits_network() const {
     return parts == 1 && length <= kMaxSortedBytes / ordinal_bytes(key_bytes()) &&

@@ -16,7 +16,8 @@ class IdPeers {
   JB_DEVICE explicit IdPeers(uint32_t segments)
       : segments_(segments),
         votes_(std::bit_width(segments - 1)),
-        is_crowded_(segments < kFewSegments) {}
+        is_crowded_(segments < kFewSegments),
+        marks_(kHasMarks ? uniform(all_marks()[threadIdx.x / kWarpSize]) : nullptr) {}
 
   // A lane whose id is out of range is no one's peer, and not its own. The whole warp has to call
   // it.
@@ -32,16 +33,21 @@ class IdPeers {
   // A warp that once has more repeats goes over to votes.
   static constexpr int kFewSegments = 256, kFewRepeats = 6;
 
+  using Marks = uint2[kWarpSize];
+
+  JB_DEVICE static Marks* all_marks() {
+    __shared__ Marks marks[kWarps];
+    return marks;
+  }
+
   JB_DEVICE uint32_t by_marks(uint32_t id, bool counts) {
-    __shared__ uint2 all_marks[kWarps][kWarpSize];
-    uint2* const marks = all_marks[threadIdx.x / kWarpSize];
-    const uint32_t lane = threadIdx.x % kWarpSize, mark = counts ? 1u << id % 32 : 0;
-    marks[lane] = {0, 0};
+    const uint32_t mark = counts ? 1u << id % 32 : 0;
+    marks_[lane()] = {0, 0};
     __syncwarp();
     const uint32_t before =
-        atomicOr(reinterpret_cast<uint32_t*>(marks) + (counts ? id / 32 : lane), mark);
+        atomicOr(reinterpret_cast<uint32_t*>(marks_) + (counts ? id / 32 : lane()), mark);
     __syncwarp();
-    uint32_t repeats = __ballot_sync(kAllLanes, before & mark), peers = uint32_t{counts} << lane;
+    uint32_t repeats = __ballot_sync(kAllLanes, before & mark), peers = uint32_t{counts} << lane();
     is_crowded_ = __popc(repeats) > kFewRepeats;
     while (repeats) {
       const bool is_same = __shfl_sync(kAllLanes, id, __ffs(repeats) - 1) == id;
@@ -55,6 +61,7 @@ class IdPeers {
   uint32_t segments_;
   PeerFinder votes_;
   bool is_crowded_;
+  uint2* marks_;
 };
 
 }  // namespace baracuda::cuda

@@ -107,7 +107,7 @@ class SlotMap {
     uint32_t starts = 0;
     JB_NO_UNROLL
     for (int i = first; i < end; ++i) starts += __popc(words()[i].starts);
-    int rank = static_cast<int>(scan<kThreads>(starts, Add{}).before) - 1;
+    int rank = static_cast<int>(scan_sum<kThreads>(starts).before) - 1;
     JB_NO_UNROLL
     for (int i = first; i < end; ++i) {
       words()[i].rank_before = rank;

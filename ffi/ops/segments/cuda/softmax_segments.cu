@@ -30,7 +30,7 @@ class Cursor {
         step_(walker.lanes * sizeof(State)) {
     address_ = opaque(address_);
     // A parameter would be loaded again under each condition that uses it.
-    if (!kOneFeature) step_ = __shfl_sync(kAllLanes, step_, 0);
+    if (!kOneFeature) step_ = uniform(step_);
   }
 
   JB_DEVICE State& operator*() const {

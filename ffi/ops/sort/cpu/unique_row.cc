@@ -290,7 +290,7 @@ void unique_row(const SortPlan& plan, int64_t row, uint64_t* scratch, const Team
   const Packing packing(plan, row, team);
   const RowResults results(plan, row);
   const int length = plan.length, bits = packing.bits();
-  const bool has_places = plan.needs_places || plan.parts > 1;
+  const bool has_places = plan.needs_places() || plan.parts > 1;
   const int place_bits = has_places ? most(plan.levels, 1) : 0;
   const ItemLayout layout = {place_bits, most(bits + place_bits - 64, 0), bits};
   const bool has_ties = layout.low > 0 || (plan.parts > 1 && packing.has_unequal());

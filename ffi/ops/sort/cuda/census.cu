@@ -117,7 +117,7 @@ __global__ void __launch_bounds__(kThreads, 4)
 }
 
 // Writes the runs of a tile of cells, and replaces each one's count by its slot.
-__global__ void __launch_bounds__(kThreads, 6)
+__global__ void __launch_bounds__(kThreads, 5)
     list_cells(const __grid_constant__ Encoding encoding, const __grid_constant__ Census census) {
   __shared__ uint32_t earlier_runs;
   __shared__ uint16_t listed[Census::kTileCells];
@@ -128,36 +128,30 @@ __global__ void __launch_bounds__(kThreads, 6)
   const uint32_t begin = number * Census::kTileCells, words = census.box->pitch;
   uint32_t* const table = pinned(cells_of_row(census, row) + begin * words);
 
-  // A warp has a stretch of the tile, and each of its first lanes a mask of 32 cells.
-  const uint32_t lane = threadIdx.x % kWarpSize, first = (threadIdx.x - lane) * kEach + lane;
-  uint32_t counts[kEach], own_mask = 0;
+  // A warp has a stretch of the tile.
+  const uint32_t first = (threadIdx.x - lane()) * kEach + lane();
+  const uint32_t* const own_cells = pinned(table + first * words);
+  const int left = cells - begin - first, step = kWarpSize * words;
+  uint32_t counts[kEach], filled = 0;
   JB_UNROLL
-  for (int i = 0; i < kEach; ++i) {
-    const uint32_t cell = first + i * kWarpSize;
-    counts[i] = begin + cell < cells ? table[cell * words] : 0;
-  }
+  for (int i = 0; i < kEach; ++i) counts[i] = i * kWarpSize < left ? own_cells[i * step] : 0;
   JB_UNROLL
-  for (int i = 0; i < kEach; ++i) {
-    const uint32_t mask = __ballot_sync(kAllLanes, counts[i]);
-    if (lane == i) own_mask = mask;
-  }
-  const Scanned runs = scan<kThreads>(__popc(own_mask), Add{});
+  for (int i = 0; i < kEach; ++i) filled |= least(counts[i], 1) << i;
+  const Scanned runs = scan_sum<kThreads>(__popc(filled));
   uint64_t* const status = census.statuses + 1 + tile;
   if (thread_index() == 0 && number > 0) publish(status, TileStatus::kOfTile, {int(runs.total), 0});
-  uint32_t rank = __shfl_sync(kAllLanes, runs.before, 0);
+  uint32_t rank = uniform(runs.before);
   JB_UNROLL
   for (int i = 0; i < kEach; ++i) {
-    const uint32_t mask = __ballot_sync(kAllLanes, counts[i]);
-    if (counts[i]) listed[rank + __popc(mask & ((1u << lane) - 1))] = first + i * kWarpSize;
+    const uint32_t mask = __ballot_sync(kAllLanes, filled >> i & 1);
+    if (filled >> i & 1) listed[rank + __popc(mask & lanes_below())] = first + i * kWarpSize;
     rank += __popc(mask);
   }
   if (thread_index() < kWarpSize) {
-    const int found = look_back(status, number).runs, so_far = found + runs.total;
-    if (thread_index() == 0) {
-      publish(status, TileStatus::kOfRowSoFar, {so_far, 0});
-      earlier_runs = found;
-      if (number + 1 == tiles_per_row) encoding.num_runs[row] = so_far;
-    }
+    const int found = pass_on(status, number, {int(runs.total), 0}).runs;
+    if (thread_index() == 0) earlier_runs = found;
+    if (thread_index() == 0 && number + 1 == tiles_per_row)
+      encoding.num_runs[row] = found + runs.total;
   }
   __syncthreads();
 
@@ -175,12 +169,14 @@ __global__ void __launch_bounds__(kThreads, 6)
     Part* const values = pinned(reinterpret_cast<Part*>(encoding.values) + first_slot * keys.parts);
     // A thread stays with one part.
     const uint32_t part = threadIdx.x % keys.parts, step = kThreads / keys.parts;
-    const uint32_t extent = keys.extent(part), stride = keys.stride(part);
+    const Divider extent(keys.extent(part)), stride(keys.stride(part));
     const Part lowest = keys.lowest(part);
     const int end = threadIdx.x < step * keys.parts ? kept : 0;
 #pragma unroll 4
-    for (int i = threadIdx.x / keys.parts; i < end; i += step)
-      values[i * keys.parts + part] = lowest + (begin + listed[i]) / stride % extent;
+    for (int i = threadIdx.x / keys.parts; i < end; i += step) {
+      uint32_t higher = stride.divide(begin + listed[i]);
+      values[i * keys.parts + part] = lowest + extent.take_digit(higher);
+    }
   });
 }
 

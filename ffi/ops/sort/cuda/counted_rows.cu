@@ -18,8 +18,7 @@ __global__ void __launch_bounds__(kThreads, 6)
                       int rows_per_tile, Divider by_length, Divider bins_per_row) {
   const int64_t first_row = int64_t{blockIdx.x} * rows_per_tile, start = first_row * keys.length;
   const int rows = static_cast<int>(least<int64_t>(keys.rows - first_row, rows_per_tile));
-  const Sort sort(reinterpret_cast<uint32_t*>(dynamic_shared()), rows * keys.length,
-                  rows * bins_per_row.divisor, kColumnBits);
+  const Sort sort(rows * keys.length, rows * bins_per_row.divisor, kColumnBits);
   uint32_t entries[kEach];
   OwnKeys<kEach>(start, sort.position(0), sort.end_of_warp(), kWarpSize)
       .load(keys.data, keys.width, entries);
@@ -52,9 +51,8 @@ void launch_counted_rows(const GroupPlan& plan, const Stream& stream) {
   const int length = plan.keys.length, bins = plan.groups.num_groups + 1;
   const int rows = least(kMaxShortSort / length, GroupPlan::kMaxCountedBins / bins);
   stream.launch<count_packed_rows, kThreads>(
-      ceil_div(plan.keys.rows, rows),
-      Sort::shared_words(rows * length, rows * bins) * sizeof(uint32_t), plan.keys, plan.groups,
-      rows, Divider(length), Divider(bins));
+      ceil_div(plan.keys.rows, rows), Sort::shared_bytes(rows * length, rows * bins), plan.keys,
+      plan.groups, rows, Divider(length), Divider(bins));
 }
 
 }  // namespace baracuda::cuda

@@ -4,7 +4,7 @@
 // sorted, by as much of the network as they need. Where a key lands in the table and in the list
 // changes from run to run, and does not matter.
 
-#include "cuda/vectors.cuh"
+#include "cuda/staging.cuh"
 #include "ops/sort/cuda/hash_table.cuh"
 #include "ops/sort/cuda/keys.cuh"
 #include "ops/sort/cuda/launch.h"
@@ -50,6 +50,8 @@ class HashedTile {
   // Fills the tables and the lists.
   JB_DEVICE void insert_keys() {
     Word ordinals[kEach];
+    if (keys_.where && lane_ == 0 && own_keys_.count > 0)
+      prefetch_span(keys_.where + own_keys_.number, keys_.length);
     own_keys_.load(keys_.data, keys_.width, ordinals);
     clear();
     const uint32_t left_out = own_keys_.left_out(keys_, ordinals);

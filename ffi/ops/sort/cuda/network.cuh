@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "cuda/block.cuh"
+#include "cuda/vectors.cuh"
 #include "ops/sort/bitonic.h"
 
 namespace baracuda::cuda {
@@ -51,7 +51,7 @@ struct Network {
       }
     };
     if (distance < kWarpSize) {
-      return order_with([&](int i) { return __shfl_xor_sync(kAllLanes, items[i], mask); });
+      return order_with([&](int i) { return shuffle_xor(items[i], mask); });
     }
     __syncthreads();
     if (has_items) {

@@ -124,7 +124,7 @@ class Scatter {
     const uint32_t counts = ranker.pair_counts();
     const Progress own = {static_cast<int>(counts & 0xffff), static_cast<int>(counts >> 16)};
     if (tile > 0) announce(tile, TileStatus::kOfTile, own);
-    const uint32_t lower = scan<kThreads>(own.runs + own.tail, Add{}).before;
+    const uint32_t lower = scan_sum<kThreads>(own.runs + own.tail).before;
     ranker.place_pair(counts, lower);
     ranker.finish();
     __syncthreads();
@@ -276,7 +276,7 @@ class Scatter {
     const uint2 totals = pair < passes_.bin_pairs
                              ? reinterpret_cast<const uint2*>(passes_.totals)[table() + pair]
                              : uint2{0, 0};
-    const uint32_t lower = scan<kThreads>(totals.x + totals.y, Add{}).before;
+    const uint32_t lower = scan_sum<kThreads>(totals.x + totals.y).before;
     return {lower, lower + totals.x};
   }
 
@@ -326,6 +326,7 @@ void launch(const SortKeys& keys, const Passes& passes, const Groups& groups,
   stream.launch<tally_digits<Word, Passes::tally_keys(kKeys)>, kThreads>(
       keys.rows * passes.tallies_per_row.divisor, passes.count * passes.bin_pairs * sizeof(uint2),
       keys, passes);
+  if (passes.tries_shortcut) launch_shortcut_choice(keys, passes, stream);
   visit_flag(keys.order.equality.is_float, [&]<bool kFloat>(std::bool_constant<kFloat>) {
     for (int pass = 0; pass < passes.count; ++pass) {
       stream.launch<scatter_by_digit<Word, kFloat, kKeys>, kThreads>(
@@ -333,6 +334,7 @@ void launch(const SortKeys& keys, const Passes& passes, const Groups& groups,
           Scatter<Word, kFloat, kKeys>::shared_bytes(passes), keys, passes, groups, pass);
     }
   });
+  if (passes.tries_shortcut) launch_shortcut(keys, passes, stream);
 }
 
 }  // namespace

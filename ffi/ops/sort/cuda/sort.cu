@@ -7,7 +7,6 @@
 #include "cuda/chained_tiles.cuh"
 #include "cuda/encode_elements.h"
 #include "cuda/packed_rows.cuh"
-#include "cuda/split.h"
 #include "ops/sort/cuda/launch.h"
 #include "ops/sort/cuda/row_sorter.cuh"
 
@@ -33,7 +32,7 @@ void launch_network(const SortPlan& plan, const Stream& stream) {
           RunHeads<Key, kMasked>::shared_bytes(plan.heads_per_round), without_places);
     });
   });
-  if (plan.needs_places) launch_find_slots(plan, stream);
+  if (plan.needs_places()) launch_find_slots(plan, stream);
 }
 
 // The keys that a mask left out come last, and are in no run.
@@ -83,11 +82,11 @@ void launch_encoder(const SortPlan& plan, const Stream& stream) {
   });
 }
 
-void launch_splits(const GroupPlan& plan, const Groups& groups, const Stream& stream) {
+// Narrow keys cannot reach all the groups.
+void clear_unreached_counts(const GroupPlan& plan, const Stream& stream) {
+  const Groups& groups = plan.groups;
   if (plan.keys.limit < uint32_t(groups.num_groups))
     stream.clear(groups.counts, plan.keys.rows * groups.num_groups * sizeof(int32_t));
-  if (plan.num_splits > 1) launch_split(plan.splits[0], nullptr, stream);
-  launch_split(plan.splits[plan.num_splits - 1], groups.inverse, stream);
 }
 
 }  // namespace
@@ -118,8 +117,17 @@ void run(const GroupPlan& plan, const Stream& stream) {
   switch (plan.kernel) {
     case GroupPlan::Kernel::kCountedRows:
       return launch_counted_rows(plan, stream);
-    case GroupPlan::Kernel::kSplits:
-      launch_splits(plan, direct, stream);
+    case GroupPlan::Kernel::kSplit:
+      clear_unreached_counts(plan, stream);
+      return launch_split(plan, stream);
+    case GroupPlan::Kernel::kGatheredBuckets:
+      clear_unreached_counts(plan, stream);
+      launch_buckets(plan.keys, plan.bucket_split, stream);
+      return launch_gather(plan.bucket_split, direct, stream);
+    case GroupPlan::Kernel::kSplitBuckets:
+      clear_unreached_counts(plan, stream);
+      launch_buckets(plan.keys, plan.bucket_split, stream);
+      launch_bucket_split(plan.bucket_split, direct, stream);
       return launch_unsort(plan.keys, plan.windows, nullptr, plan.groups.inverse, stream);
     case GroupPlan::Kernel::kPackedRows:
       return launch_packed_rows(plan, stream);

@@ -153,7 +153,7 @@ class TileSorter {
       }
       ranker.count(bits);
       const uint32_t counts = ranker.pair_counts();
-      ranker.place_pair(counts, scan<kThreads>(Ranker::sum_of_halves(counts), Add{}).before);
+      ranker.place_pair(counts, scan_sum<kThreads>(Ranker::sum_of_halves(counts)).before);
       ranker.finish();
       JB_UNROLL
       for (int i = 0; i < kKeys; ++i) list()[ranker.slot(i)] = entries[i / 2] >> i % 2 * 16;

@@ -23,7 +23,7 @@ void tune_for_cpu(Planned<SortPlan>& planned, Workspace& workspace) {
   using Kernel = SortPlan::Kernel;
   SortPlan& plan = planned.plan;
   const bool is_short = plan.length <= kMaxInsertedLength && plan.size <= cpu::kMaxShortRowSlots;
-  if (plan.fits_network() && !plan.is_masked && !plan.needs_places) {
+  if (plan.fits_network() && !plan.is_masked && !plan.needs_places()) {
     plan.kernel = is_short ? Kernel::kShortRows : Kernel::kEachRow;
     return;
   }
@@ -33,7 +33,7 @@ void tune_for_cpu(Planned<SortPlan>& planned, Workspace& workspace) {
   }
   plan.kernel = is_shared(plan.rows, plan.length) ? Kernel::kLongRows : Kernel::kEachRowByDigits;
   // In a long row, keys of one byte are always counted, and never sorted.
-  const bool is_narrow = plan.parts == 1 && plan.key_bytes() <= (plan.needs_places ? 1 : 4);
+  const bool is_narrow = plan.parts == 1 && plan.key_bytes() <= (plan.needs_places() ? 1 : 4);
   take_scratch(plan, plan.rows, plan.length, is_narrow, workspace);
 }
 

@@ -16,14 +16,14 @@ constexpr int kMaxSearchedNarrowKeys = 512;
 bool suits_hashing(const SortPlan& plan) {
   constexpr int kMinLength = 65, kQuickNetwork = 512;
   if (plan.parts > 1 || (plan.equality.is_float && !plan.equality.equal_nan)) return false;
-  if (plan.fits_network() && !plan.needs_places && plan.length <= kQuickNetwork) return false;
+  if (plan.fits_network() && !plan.needs_places() && plan.length <= kQuickNetwork) return false;
   return kMinLength <= plan.length && plan.length <= kMaxShortSort && plan.size <= plan.length / 2;
 }
 
 // The network carries no places, so a search among the values finds them.
 bool suits_network(const SortPlan& plan) {
   if (!plan.fits_network()) return false;
-  if (!plan.needs_places) return true;
+  if (!plan.needs_places()) return true;
   if (plan.equality.is_float && !plan.equality.equal_nan) return false;
   return plan.key_bytes() >= 4 || plan.length <= kMaxSearchedNarrowKeys;
 }
@@ -63,9 +63,18 @@ void try_census(SortPlan& plan, Workspace::Span buffers, Workspace& workspace,
   census.statuses = workspace.take<uint64_t>((1 + tiles) * sizeof(uint64_t));
 }
 
+// It takes a block for each bin of each row, and saves too few passes over narrower keys.
+bool suits_shortcut(const SortKeys& keys, const Device& device) {
+  constexpr int64_t kBins = Passes::kShortcutBins, kBlocksEach = 8;
+  return keys.parts == 1 && keys.word_bytes() == 8 &&
+         keys.length < kBins * Passes::kMaxShortcutBin &&
+         keys.rows * kBins <= kBlocksEach * device.multiprocessors;
+}
+
 void lay_out_long_rows(SortPlan& plan, Workspace& workspace, const Device& device) {
   const SortKeys keys = plan.sort_keys();
   if (plan.needs_inverse) plan.windows = cut_windows(keys, device);
+  plan.passes.tries_shortcut = suits_shortcut(keys, device);
   take_buffers(plan.passes, keys, plan.windows, workspace);
   const Workspace::Span buffers = workspace.since(0);
   take_tables(plan.passes, keys, workspace, device);
@@ -104,7 +113,7 @@ void tune_for_cuda(Planned<SortPlan>& planned, Workspace& workspace, const Devic
   plan.kernel = SortPlan::Kernel::kByDigit;
   plan.merge_parts();
   plan.passes.gives_words = plan.parts == 1;
-  plan.passes.gives_places = plan.needs_places || plan.parts > 1;
+  plan.passes.gives_places = plan.needs_places() || plan.parts > 1;
   cut_digits(plan.passes, plan.parts * plan.merged, 8 * plan.fill.width, 8);
   if (plan.merged > 1) {
     for (Digit& digit : plan.passes.digits)

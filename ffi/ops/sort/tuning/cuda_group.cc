@@ -6,76 +6,116 @@
 namespace baracuda {
 namespace {
 
-// The bits of a key that a first split leaves to a second, or -1 if splits do not suit.
+// The bits of a key that are left to the split of each bucket, or -1 if splits do not suit.
 int low_bits_of_splits(const SortKeys& keys) {
   // Each bucket takes a block, so they have to be few or large.
   constexpr int64_t kFewBuckets = 1024, kLargeBucket = 4096;
   const uint32_t last = most(keys.limit, 1) - 1;
   const int bits = std::bit_width(last);
-  if (bits <= Split::kMaxDigitBits) return 0;
-  const int most_bits = least<int>(32 - std::bit_width(keys.length - 1u), Split::kMaxDigitBits);
+  if (bits <= kMaxSplitBits) return 0;
+  const int most_bits = least<int>(32 - std::bit_width(keys.length - 1u), kMaxSplitBits);
   const int for_large_buckets = std::bit_width(uint64_t(last * kLargeBucket / keys.length));
-  const int low_bits = least(most(ceil_div(bits, 2), for_large_buckets), most_bits);
+  // More buckets have few enough chunks to wait for each other, but too few bins would collide.
+  constexpr int kBitsOfFewChunks = kMaxSplitTileBits + 4, kFewestBits = 4;
+  const int for_few_chunks = bits - std::bit_width((keys.length - 1u) >> kBitsOfFewChunks);
+  const int half = ceil_div(bits, 2), for_high_bits = bits - Buckets::kMaxHighBits;
+  const int wanted = for_few_chunks >= kFewestBits ? least(half, for_few_chunks) : half;
+  const int low_bits = least(std::max({wanted, for_large_buckets, for_high_bits}), most_bits);
   const bool pays =
       low_bits >= for_large_buckets || keys.rows * ((last >> low_bits) + 1) <= kFewBuckets;
-  // The second split has a tally for each group.
-  const bool fits = bits - low_bits <= Split::kMaxDigitBits && keys.limit <= uint32_t(keys.length);
+  // The split of the buckets has a tally for each group.
+  const bool fits = low_bits >= for_high_bits && keys.limit <= uint32_t(keys.length);
   return pays && fits ? low_bits : -1;
 }
 
-void lay_out_splits(GroupPlan& plan, int low_bits, Workspace& workspace, const Device& device) {
+// A larger tile has longer stretches, and a smaller one is done sooner.
+int tile_bits_for(const SortKeys& keys, const Device& device) {
+  constexpr int kMinTileBits = 11;
+  const uint64_t for_each_multiprocessor = keys.rows * keys.length / device.multiprocessors;
+  return std::clamp(int(std::bit_width(for_each_multiprocessor)) - 1, kMinTileBits,
+                    kMaxSplitTileBits);
+}
+
+void lay_out_split(GroupPlan& plan, Workspace& workspace, const Device& device) {
+  // A tile of a split at once reads all the tallies of its row. Very few tiles can be smaller.
+  constexpr int64_t kMaxTalliesAtOnce = 16 * 1024, kVeryFew = 16;
   const SortKeys& keys = plan.keys;
-  plan.num_splits = low_bits > 0 ? 2 : 1;
-  Split &first = plan.splits[0], &last = plan.splits[plan.num_splits - 1];
-  first = Split::first({keys.data, keys.width, keys.limit, keys.rows, keys.length}, keys.length,
-                       low_bits, device);
-  if (low_bits > 0) {
-    // The windows' pairs go where the words were.
-    const int64_t key_bytes = plan.windows.count > 0 ? sizeof(uint64_t) : sizeof(uint32_t);
-    first.sorted = workspace.take_vectors<uint32_t>(keys.rows * keys.length * key_bytes);
-    plan.windows.pairs = reinterpret_cast<uint64_t*>(first.sorted);
-    first.buckets.starts = workspace.take_vectors<uint32_t>(first.starts_bytes());
-    // Longer chunks cut fewer buckets in two.
-    first.buckets.chunk_bits = least(first.tile_bits + 1, Split::kMaxTileBits);
-    last = first.second();
-  }
-  last.counts = plan.groups.counts;
-  last.num_groups = plan.groups.num_groups;
-  last.counted = keys.limit;
-  last.sorted = reinterpret_cast<uint32_t*>(plan.groups.order);
-  first.tallies = last.tallies =
-      workspace.take_vectors<Vector>(most(first.tallies_bytes(), last.tallies_bytes()));
+  const auto tiles_of = [&](int bits) { return int64_t{((keys.length - 1) >> bits) + 1}; };
+  Split& split = plan.split;
+  split.bins = keys.limit + 1;
+  const int bits =
+      Split::kTileBitsAtOnce - (keys.rows * tiles_of(Split::kTileBitsAtOnce) < kVeryFew);
+  split.is_at_once = device.cooperates && keys.rows * tiles_of(bits) <= device.multiprocessors &&
+                     tiles_of(bits) * split.bins <= kMaxTalliesAtOnce;
+  split.tile_bits = split.is_at_once ? bits : tile_bits_for(keys, device);
+  split.tiles_per_row = Divider(tiles_of(split.tile_bits));
+  split.tallies = Tallies::take(keys.rows * split.tiles_per_row.divisor, split.bins, workspace);
+}
+
+void lay_out_bucket_split(GroupPlan& plan, int low_bits, Workspace& workspace,
+                          const Device& device) {
+  const SortKeys& keys = plan.keys;
+  BucketSplit& split = plan.bucket_split;
+  // The windows' pairs go where the words were.
+  const int64_t key_bytes = plan.windows.count > 0 ? sizeof(uint64_t) : sizeof(uint32_t);
+  split.words = workspace.take_vectors<uint32_t>(keys.rows * keys.length * key_bytes);
+  plan.windows.pairs = reinterpret_cast<uint64_t*>(split.words);
+  split.place_bits = std::bit_width(keys.length - 1u);
+  split.tiles_ahead = device.multiprocessors;
+
+  // While a tile is sorted, a word holds both a key and its position.
+  const uint32_t last_bucket = Buckets::count_for(keys.limit, low_bits) - 1;
+  const int tile_bits =
+      least<int>(tile_bits_for(keys, device), 32 - low_bits - std::bit_width(last_bucket));
+  // Longer chunks cut fewer buckets in two. The most bins leave no room for the longest.
+  const int halvings = most<int>(kMaxSplitTileBits - 1 - tile_bits, low_bits == kMaxSplitBits);
+  const int chunk_length = BucketSplit::kMaxChunkLength * (low_bits == 0 ? 2 : 1) >> halvings;
+  split.buckets = Buckets::take(keys.rows, keys.length, keys.limit, low_bits, tile_bits,
+                                chunk_length, workspace);
+  if (low_bits == 0) return;
+  split.tallies = Tallies::take(split.buckets.chunks(), 1 << low_bits, workspace);
+  split.pending = workspace.take<uint32_t>((1 + split.buckets.chunks()) * sizeof(uint32_t));
+}
+
+void lay_out_passes(GroupPlan& plan, Workspace& workspace) {
+  plan.passes.gives_places = true;
+  plan.passes.places[0] = plan.groups.order;
+  cut_digits(plan.passes, 1, std::bit_width(plan.keys.limit - 1), Passes::kMaxDigitBits);
+  take_buffers(plan.passes, plan.keys, plan.windows, workspace);
+  plan.windows.pairs = reinterpret_cast<uint64_t*>(plan.passes.words[1]);
 }
 
 }  // namespace
 
 void tune_for_cuda(GroupPlan& plan, Workspace& workspace, const Device& device) {
-  if (plan.keys.length <= kMaxShortSort) {
+  using Kernel = GroupPlan::Kernel;
+  const SortKeys& keys = plan.keys;
+  if (keys.length <= kMaxShortSort) {
     // Each bin costs about as much as a key.
-    const int most_bins = least(plan.keys.length / 2, GroupPlan::kMaxCountedBins);
-    const bool is_counted = plan.groups.num_groups < most_bins;
-    plan.kernel = is_counted ? GroupPlan::Kernel::kCountedRows : GroupPlan::Kernel::kPackedRows;
+    const int most_bins = least(keys.length / 2, GroupPlan::kMaxCountedBins);
+    plan.kernel = plan.groups.num_groups < most_bins ? Kernel::kCountedRows : Kernel::kPackedRows;
     return;
   }
-  const SortKeys& keys = plan.keys;
   const int low_bits = low_bits_of_splits(keys);
-  // In a single split, a tile writes the inverse of its own places.
-  if (plan.needs_inverse && low_bits != 0) plan.windows = cut_windows(keys, device);
+  if (low_bits == 0) {
+    // A split's tile writes to all of the row, which gets slower the more pages that has. But it
+    // also writes the inverse of its own places.
+    constexpr int kLongRow = 3 << 24;
+    const bool gathers = keys.length > kLongRow && !plan.needs_inverse;
+    plan.kernel = gathers ? Kernel::kGatheredBuckets : Kernel::kSplit;
+    return gathers ? lay_out_bucket_split(plan, 0, workspace, device)
+                   : lay_out_split(plan, workspace, device);
+  }
+
+  if (plan.needs_inverse) plan.windows = cut_windows(keys, device);
   plan.windows.places = plan.groups.order;
   if (plan.windows.is_sorted_twice) {
     plan.windows.pane_places =
         workspace.take_vectors<uint16_t>(keys.rows * keys.length * sizeof(uint16_t));
   }
-  plan.kernel = low_bits >= 0 ? GroupPlan::Kernel::kSplits : GroupPlan::Kernel::kByDigit;
-  if (low_bits >= 0) {
-    lay_out_splits(plan, low_bits, workspace, device);
-  } else {
-    plan.passes.gives_places = true;
-    plan.passes.places[0] = plan.groups.order;
-    cut_digits(plan.passes, 1, std::bit_width(keys.limit - 1), Passes::kMaxDigitBits);
-    take_buffers(plan.passes, keys, plan.windows, workspace);
-    plan.windows.pairs = reinterpret_cast<uint64_t*>(plan.passes.words[1]);
-  }
+  plan.kernel = low_bits > 0 ? Kernel::kSplitBuckets : Kernel::kByDigit;
+  low_bits > 0 ? lay_out_bucket_split(plan, low_bits, workspace, device)
+               : lay_out_passes(plan, workspace);
   const int64_t uncleared = workspace.used();
   if (low_bits < 0) take_tables(plan.passes, keys, workspace, device);
   take_sizes(plan.windows, keys, workspace);

@@ -38,8 +38,8 @@ Windows cut_windows(const SortKeys& keys, const Device& device) {
   windows.bits = most<int>(std::bit_width(last / Windows::kMaxCount),
                            least<int>(std::bit_width(last / kFewWindows), Windows::kPaneBits));
   windows.is_sorted_twice = windows.bits > Windows::kPaneBits + kMaxRereadBits;
-  // The second sort writes narrower elements, so it takes the fewer bits.
-  if (windows.is_sorted_twice) windows.bits = (std::bit_width(last) + Windows::kPaneBits - 1) / 2;
+  // The first of the two sorts writes to more pages, so it takes the fewer bits.
+  if (windows.is_sorted_twice) windows.bits = (std::bit_width(last) + Windows::kPaneBits) / 2;
   windows.count = (last >> windows.bits) + 1;
   return windows;
 }

@@ -1,0 +1,141 @@
+// Splits each bucket by the low bits of its keys.
+//
+// A chunk needs the tallies of the others in its bucket, its *peers*. Those start at about the same
+// time, so it *posts* its own and waits for theirs, which saves a pass over the words. It gives up
+// if they are many or do not come. Then the tallies are scanned, and it tries again.
+
+#include <cuda/atomic>
+
+#include "cuda/bucket_reader.cuh"
+#include "cuda/counting_sort.cuh"
+#include "cuda/tallies.h"
+#include "ops/sort/cuda/bin_shares.cuh"
+#include "ops/sort/cuda/launch.h"
+
+namespace baracuda::cuda {
+namespace {
+
+constexpr int kThreads = 512, kEach = BucketSplit::kMaxChunkLength / kThreads;
+using Sort = CountingSort<kThreads, kEach>;
+static_assert(1 << kMaxSplitBits <= kThreads, "each bin has a thread");
+
+// It tells a post from the zero that was there before. No tally of a row reaches it.
+constexpr uint32_t kMark = 1u << 31;
+using Post = ::cuda::atomic_ref<uint32_t, ::cuda::thread_scope_device>;
+constexpr auto kRelaxed = ::cuda::memory_order_relaxed;
+
+// Adds up the peers' posts of one bin, with their marks. It is false if some do not come.
+JB_DEVICE bool wait_for_posts(uint32_t* posts, const BucketChunk& chunk, BinShare& share) {
+  // A poll takes about a microsecond.
+  constexpr int kBatch = 6, kMaxPolls = 64;
+  for (int first = 0, polls = 0; first < chunk.peers;) {
+    uint32_t seen[kBatch], in_all = kMark;
+    JB_UNROLL
+    for (int k = 0; k < kBatch; ++k) {
+      const int peer = first + k;
+      seen[k] = peer < chunk.peers ? Post(posts[peer * Tallies::kTogether]).load(kRelaxed) : kMark;
+    }
+    JB_UNROLL
+    for (const uint32_t post : seen) in_all &= post;
+    if (!in_all && ++polls == kMaxPolls) return false;
+    if (!in_all) continue;
+    JB_UNROLL
+    for (const uint32_t post : seen) {
+      share.total += post;
+      if (first++ < chunk.earlier) share.earlier += post;
+    }
+  }
+  return true;
+}
+
+JB_DEVICE void load_words(const BucketSplit& split, const BucketChunk& chunk, const Sort& sort,
+                          uint32_t (&words)[kEach]) {
+  alignas(kVectorBytes) __shared__ uint32_t heads[kThreads / kWarpSize][kEach];
+  const int first = sort.position(0) - lane(), count = sort.end_of_warp() - first;
+  if (count <= 0) return;
+  BucketReader<kEach> reader(split.buckets, chunk, first, uniform(heads[threadIdx.x / kWarpSize]),
+                             sort.unused() + first);
+  reader.map(count);
+  const uint32_t* const row =
+      pinned(split.words + int64_t{chunk.row} * split.buckets.length + lane());
+  const int left = count - lane();
+  sort.for_each_step([&](int i) {
+    const int* const shift = reader.shift(i);
+    words[i] = i * kWarpSize < left ? (row + *shift)[i * kWarpSize] : 0;
+  });
+}
+
+__global__ void __launch_bounds__(kThreads, 2)
+    split_buckets(const __grid_constant__ BucketSplit split, const __grid_constant__ Groups groups,
+                  bool is_first_try) {
+  // A wait for more would keep too many blocks idle.
+  constexpr int kMaxPeers = 16;
+  uint32_t& is_pending = split.pending[1 + blockIdx.x];
+  if (!is_first_try && !is_pending) return;
+  if (is_first_try && thread_index() == 0) is_pending = false;
+  const Buckets& buckets = split.buckets;
+  const auto chunk = BucketChunk::find<kThreads>(buckets);
+  if (chunk.bucket == buckets.count) return;
+  const int bins = 1 << buckets.low_bits;
+  const Sort sort(chunk.count, bins, split.place_bits);
+  uint32_t words[kEach];
+  load_words(split, chunk, sort, words);
+  // Adding its bin's to a slot will give its place in the sorted row.
+  uint32_t* const offsets = sort.spare();
+  sort.count(words, [&](int bin, uint32_t slot, uint32_t tally) {
+    if (is_first_try) Post(split.tallies.own(bin, blockIdx.x)).store(tally | kMark, kRelaxed);
+    offsets[bin] = -slot;
+  });
+  bool gives_up = is_first_try && chunk.peers > kMaxPeers;
+  if (!gives_up) sort.place(words);
+
+  BinShare share = {};
+  if (const int bin = thread_index(), first = blockIdx.x - chunk.earlier; bin < bins && !gives_up) {
+    if (is_first_try)
+      gives_up = !wait_for_posts(&split.tallies.own(bin, first), chunk, share);
+    else
+      share = scanned_share(split.tallies, bin, first, blockIdx.x, first + chunk.peers);
+  }
+  if (__syncthreads_or(gives_up)) {
+    if (thread_index() == 0) split.pending[0] = is_pending = true;
+    return;
+  }
+  find_starts<kThreads>(
+      bins, chunk.bucket_start,
+      [&](int) { return BinShare{share.earlier & ~kMark, share.total & ~kMark}; },
+      [&](int bin, uint32_t start, uint32_t total) {
+        offsets[bin] += start;
+        const uint32_t group = chunk.bucket * bins + bin;
+        if (chunk.earlier == 0 && group < buckets.limit)
+          groups.counts[int64_t{chunk.row} * groups.num_groups + group] = total;
+      });
+
+  const int64_t row_start = int64_t{chunk.row} * buckets.length;
+  int32_t* const order = pinned(groups.order + row_start);
+  const uint32_t place_mask = (1u << split.place_bits) - 1;
+  const auto write = [&](auto also) {
+    sort.finish([&](uint32_t word, uint32_t slot) {
+      const uint32_t to = offsets[sort.bin_of(word)] + slot;
+      order[to] = word & place_mask;
+      also(word & place_mask, to);
+    });
+  };
+  if (!groups.inverse) return write([](uint32_t, uint32_t) {});
+  write([&](uint32_t place, uint32_t to) { groups.inverse[row_start + place] = to; });
+}
+
+}  // namespace
+
+void launch_bucket_split(const BucketSplit& split, const Groups& groups, const Stream& stream) {
+  const Buckets& buckets = split.buckets;
+  const int shared_bytes = Sort::shared_bytes(buckets.chunk_length.divisor, 1 << buckets.low_bits);
+  const auto try_chunks = [&](bool is_first_try) {
+    stream.launch<split_buckets, kThreads, 96 * 1024>(buckets.chunks(), shared_bytes, split, groups,
+                                                      is_first_try);
+  };
+  try_chunks(true);
+  launch_scan(split.tallies, stream, split.pending);
+  try_chunks(false);
+}
+
+}  // namespace baracuda::cuda

@@ -1,0 +1,43 @@
+// On CUDA, a *split* sorts the places of long rows by up to nine bits of their keys, by counting.
+
+#pragma once
+
+#include "base/buckets.h"
+
+namespace baracuda {
+
+inline constexpr int kMaxSplitBits = 9, kMaxSplitTileBits = 14;
+
+// For keys that have no more bits. Those that are left out take the last bin.
+struct Split {
+  static constexpr int kTileBitsAtOnce = 12;
+
+  int bins, tile_bits;
+  Divider tiles_per_row;
+  // Whether all the tiles run at once, so that one kernel does everything.
+  bool is_at_once;
+  Tallies tallies;
+};
+
+// The keys' high bits give buckets, which are split by the low ones. If there are none, the buckets
+// are the groups, and are only gathered.
+struct BucketSplit {
+  // It is a little over a power of two, as are half of the buckets of evenly spread keys.
+  static constexpr int kMaxChunkLength = (1 << kMaxSplitTileBits) / 8 * 9;
+
+  Buckets buckets;
+  // A block asks the cache for the keys of a tile that is so much later than its own.
+  int tiles_ahead;
+  // [rows, length]: the sorted tiles, of *words* that hold a key's low bits above its place.
+  uint32_t* words;
+  int place_bits;
+  // Of the chunks.
+  Tallies tallies;
+  // Whether any chunk is left for a second try, and then whether each is.
+  uint32_t* pending;
+
+  // With no low bits, the keys' positions in their tiles stand in for the words.
+  JB_INLINE uint16_t* positions() const { return reinterpret_cast<uint16_t*>(words); }
+};
+
+}  // namespace baracuda
