@@ -204,7 +204,18 @@ class SegmentSumGrad(OnSegments, Linear):
         sums, ids = operands
         places = places_in(ids, self.slots(sums))
         places = jnp.broadcast_to(places, sums.shape[: -1 - self.features] + ids.shape[-1:])
-        return [rowwise.take_bits_or_fill(sums, places, jnp.zeros((), sums.dtype))]
+        zero = jnp.zeros((), sums.dtype)
+        if not self._pays_to_pad(sums, ids):
+            return [rowwise.take_bits_or_fill(sums, places, zero)]
+        padded = lax.pad(sums, zero, [(0, 0, 0)] * (sums.ndim - 1) + [(0, 1, 0)])
+        return [rowwise.take_bits_or_fill(lax.optimization_barrier(padded), places, zero)[..., :3]]
+
+    def _pays_to_pad(self, sums: Array, ids: Array) -> bool:
+        """A quarter of all slices of 12 bytes lie in two sectors of memory, and none of 16."""
+        slots, length = self.slots(sums), ids.shape[-1]
+        is_static = all(isinstance(each, int) for each in (slots, length, sums.shape[-1]))
+        is_triple = is_static and self.features == 1 and sums.shape[-1] == 3
+        return is_triple and sums.dtype.itemsize == 4 and length >= 16 * slots
 
     def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
         return [*self.forward(cotangent, operands[1]), None]

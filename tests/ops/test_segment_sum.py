@@ -163,12 +163,13 @@ def test_calls_that_share_their_ids_group_them_once():
     assert_trees_same(results, [*sums, reference.group_by(ids, 7).counts])
 
 
-def test_gradient_is_one_gather_that_keeps_every_bit(implementation):
+@pytest.mark.parametrize(("dtype", "segments"), [(jnp.bfloat16, 200), (np.float32, 18)])
+def test_gradient_is_one_gather_that_keeps_every_bit(implementation, dtype, segments):
     """The ids that are dropped are both negative and too large, and the cotangent has NaNs."""
-    x, ids = np.zeros((300, 3), jnp.bfloat16), random_keys(300, 200)
-    cotangent = random_bits((200, 3), x.dtype)
+    x, ids = np.zeros((300, 3), dtype), random_keys(300, segments)
+    cotangent = random_bits((segments, 3), x.dtype)
     backward = functools.partial(
-        pull_back(jb.segment_sum), num_segments=200, implementation=implementation
+        pull_back(jb.segment_sum), num_segments=segments, implementation=implementation
     )
     lowered = jax.jit(backward).lower(x, cotangent, ids)
     assert re.findall(r'"stablehlo\.(gather|scatter|sort)"', lowered.as_text()) == ["gather"]
