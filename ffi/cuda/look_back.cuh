@@ -10,27 +10,22 @@
 
 #pragma once
 
-#include <cuda/atomic>
-
 #include "base/encoding.h"
-#include "cuda/block.cuh"
+#include "cuda/relaxed.cuh"
 
 namespace baracuda::cuda {
-
-// A status is all that its reader needs, so no access to one has to be ordered with any other.
-using AtomicWord = ::cuda::atomic_ref<uint64_t, ::cuda::thread_scope_device>;
-inline constexpr auto kRelaxed = ::cuda::memory_order_relaxed;
 
 // Tiles are handed out in the order in which blocks start, so none waits for one that has not.
 JB_DEVICE uint32_t take_ticket(uint64_t* counter) {
   __shared__ uint32_t ticket;
-  if (thread_index() == 0) ticket = AtomicWord(*counter).fetch_add(1, kRelaxed);
+  if (thread_index() == 0) ticket = atomicAdd(reinterpret_cast<unsigned long long*>(counter), 1);
   __syncthreads();
   return ticket;
 }
 
+// A status is all that its reader needs, so no access to one has to be ordered with any other.
 JB_DEVICE void publish(uint64_t* status, TileStatus::Scope scope, Progress progress) {
-  AtomicWord(*status).store(TileStatus::of(scope, progress).word, kRelaxed);
+  store_relaxed(status, TileStatus::of(scope, progress).word);
 }
 
 // The progress of the `predecessors` tiles whose statuses end just before `status`. One whole warp
@@ -50,7 +45,7 @@ JB_DEVICE Progress look_back(uint64_t* status, int predecessors) {
       JB_UNROLL
       for (int k = 0, back = distance; k < kBatch; ++k, back += kWarpSize) {
         if (seen[k].word) continue;
-        seen[k].word = back <= predecessors ? AtomicWord(status[-back]).load(kRelaxed) : row_start;
+        seen[k].word = back <= predecessors ? load_relaxed(&status[-back]) : row_start;
       }
     };
     poll();

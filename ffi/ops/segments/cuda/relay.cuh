@@ -52,7 +52,7 @@ class Node {
   JB_DEVICE void publish(State state, uint64_t flag = kIsThere) const {
     const auto payload = bit_cast<Payload>(state);
     JB_UNROLL
-    for (int i = 0; i < kWords; ++i) word(i).store(flag | payload[i], kRelaxed);
+    for (int i = 0; i < kWords; ++i) store_relaxed(word(i), flag | payload[i]);
   }
 
   // Returns whether it was published with `flag`.
@@ -61,7 +61,7 @@ class Node {
     uint64_t all = flag;
     JB_UNROLL
     for (int i = 0; i < kWords; ++i) {
-      const uint64_t seen = word(i).load(kRelaxed);
+      const uint64_t seen = load_relaxed(word(i));
       payload[i] = static_cast<uint32_t>(seen);
       all &= seen;
     }
@@ -78,7 +78,7 @@ class Node {
   }
 
  private:
-  JB_DEVICE AtomicWord word(int i) const { return AtomicWord(first_[i * stride_]); }
+  JB_DEVICE uint64_t* word(int i) const { return &first_[i * stride_]; }
 
   uint64_t* first_;
   int64_t stride_;

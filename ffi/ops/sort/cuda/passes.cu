@@ -32,7 +32,7 @@ JB_DEVICE uint2 look_back_at_pair(uint64_t* status, int pitch, int predecessors)
     TileStatus seen[kBatch];
     JB_UNROLL
     for (int k = 0; k < kBatch; ++k) {
-      seen[k].word = k < predecessors ? AtomicWord(status[-(k + 1) * pitch]).load(kRelaxed) : 0;
+      seen[k].word = k < predecessors ? load_relaxed(&status[-(k + 1) * pitch]) : 0;
     }
     JB_UNROLL
     for (int k = 0; k < kBatch; ++k) {

@@ -4,10 +4,9 @@
 // time, so it *posts* its own and waits for theirs, which saves a pass over the words. It gives up
 // if they are many or do not come. Then the tallies are scanned, and it tries again.
 
-#include <cuda/atomic>
-
 #include "cuda/bucket_reader.cuh"
 #include "cuda/counting_sort.cuh"
+#include "cuda/relaxed.cuh"
 #include "cuda/tallies.h"
 #include "ops/sort/cuda/bin_shares.cuh"
 #include "ops/sort/cuda/launch.h"
@@ -21,11 +20,9 @@ static_assert(1 << kMaxSplitBits <= kThreads, "each bin has a thread");
 
 // It tells a post from the zero that was there before. No tally of a row reaches it.
 constexpr uint32_t kMark = 1u << 31;
-using Post = ::cuda::atomic_ref<uint32_t, ::cuda::thread_scope_device>;
-constexpr auto kRelaxed = ::cuda::memory_order_relaxed;
 
 // Adds up the peers' posts of one bin, with their marks. It is false if some do not come.
-JB_DEVICE bool wait_for_posts(uint32_t* posts, const BucketChunk& chunk, BinShare& share) {
+JB_DEVICE bool wait_for_posts(const uint32_t* posts, const BucketChunk& chunk, BinShare& share) {
   // A poll takes about a microsecond.
   constexpr int kBatch = 6, kMaxPolls = 64;
   for (int first = 0, polls = 0; first < chunk.peers;) {
@@ -33,7 +30,7 @@ JB_DEVICE bool wait_for_posts(uint32_t* posts, const BucketChunk& chunk, BinShar
     JB_UNROLL
     for (int k = 0; k < kBatch; ++k) {
       const int peer = first + k;
-      seen[k] = peer < chunk.peers ? Post(posts[peer * Tallies::kTogether]).load(kRelaxed) : kMark;
+      seen[k] = peer < chunk.peers ? load_relaxed(posts + peer * Tallies::kTogether) : kMark;
     }
     JB_UNROLL
     for (const uint32_t post : seen) in_all &= post;
@@ -83,7 +80,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   // Adding its bin's to a slot will give its place in the sorted row.
   uint32_t* const offsets = sort.spare();
   sort.count(words, [&](int bin, uint32_t slot, uint32_t tally) {
-    if (is_first_try) Post(split.tallies.own(bin, blockIdx.x)).store(tally | kMark, kRelaxed);
+    if (is_first_try) store_relaxed(&split.tallies.own(bin, blockIdx.x), tally | kMark);
     offsets[bin] = -slot;
   });
   bool gives_up = is_first_try && chunk.peers > kMaxPeers;
