@@ -29,6 +29,13 @@ JB_DEVICE void store(void* to, const T& value) {
   *static_cast<Bits<sizeof(T)>*>(to) = bit_cast<Bits<sizeof(T)>>(value);
 }
 
+// For global memory that is read for the last time, and so may be the first to leave the cache.
+template <class T>
+JB_DEVICE T load_last(const T* from) {
+  using Word = std::conditional_t<sizeof(T) == kVectorBytes, uint4, Bits<sizeof(T)>>;
+  return bit_cast<T>(__ldcs(reinterpret_cast<const Word*>(from)));
+}
+
 // The compiler sometimes splits a plain store of a computed vector, which halves its speed.
 template <class T>
 JB_DEVICE void store_global(void* to, const T& value) {

@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(kThreads, 3)
       Record record = filled<kWords>(~0u);
       batch[i].id = ~0u;
       if (i * kWarpSize < count - lane()) {
-        record = load<Record>(records + *shift + i * kWarpSize);
+        record = load_last(records + *shift + i * kWarpSize);
         if (kFeatures == kWords)
           batch[i].id = (plan.records.ids + own_start + *shift)[i * kWarpSize];
       }
