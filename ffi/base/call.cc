@@ -3,6 +3,8 @@
 #include <functional>
 #include <numeric>
 
+#include "base/require.h"
+
 namespace baracuda {
 
 int64_t product(Shape shape) {
@@ -62,6 +64,14 @@ void expect_type(std::string_view name, const Array& array, DType dtype, Shape b
 Workspace::Workspace(const Array& array) : data_(array.data), size_(array.size()) {
   require(array.dtype == DType::kUint8, "the workspace must be uint8, got ", array);
   require(size_ == 0 || phase_of(data_) == 0, "the workspace must be aligned to 16 bytes");
+}
+
+std::byte* Workspace::take_bytes(int64_t bytes) {
+  require(bytes <= size_ - used_, "the workspace must hold at least ", used_ + bytes,
+          " bytes, got ", size_);
+  std::byte* taken = data_ ? data_ + used_ : nullptr;
+  used_ = least(round_up(used_ + bytes, 8), size_);
+  return taken;
 }
 
 uint32_t check_block_count(int64_t count) {

@@ -2,9 +2,8 @@
 
 #pragma once
 
+#include <iosfwd>
 #include <span>
-#include <sstream>
-#include <string>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -62,19 +61,6 @@ struct Call {
   bool needs_wide_index() const;
 };
 
-// The handler turns the exception into an FFI error.
-template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... message) {
-  std::ostringstream out;
-  (out << ... << message);
-  throw std::invalid_argument(out.str());
-}
-
-template <class... Parts>
-void require(bool condition, const Parts&... message) {
-  if (!condition) refuse(message...);
-}
-
 // Requires `array` to have `dtype`, and the shape `batch` followed by `row`.
 void expect_type(std::string_view name, const Array& array, DType dtype, Shape batch,
                  std::initializer_list<int64_t> row = {});
@@ -96,11 +82,7 @@ class Workspace {
 
   template <class T>
   T* take(int64_t bytes) {
-    require(bytes <= size_ - used_, "the workspace must hold at least ", used_ + bytes,
-            " bytes, got ", size_);
-    std::byte* taken = data_ ? data_ + used_ : nullptr;
-    used_ = least(round_up(used_ + bytes, 8), size_);
-    return reinterpret_cast<T*>(taken);
+    return reinterpret_cast<T*>(take_bytes(bytes));
   }
 
   // Takes whole vectors, so that the next array starts on one if this one does.
@@ -110,6 +92,8 @@ class Workspace {
   }
 
  private:
+  std::byte* take_bytes(int64_t bytes);
+
   std::byte* data_;
   int64_t size_;
   int64_t used_ = 0;

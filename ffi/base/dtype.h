@@ -2,9 +2,9 @@
 
 #pragma once
 
-#include <stdexcept>
 #include <string_view>
 
+#include "base/fail.h"
 #include "base/narrow_float.h"
 #include "base/portable.h"
 
@@ -105,7 +105,7 @@ void visit_float(DType dtype, Visit&& visit) {
   if (dtype == DType::kBFloat16) return visit(BFloat16{});
   if (dtype == DType::kFloat32) return visit(float{});
   if (dtype == DType::kFloat64) return visit(double{});
-  throw std::logic_error("a dtype without a kernel passed the checks");
+  fail({"a dtype without a kernel passed the checks"});
 }
 
 // A boolean is visited as the uint8 that holds it.

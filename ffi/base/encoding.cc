@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "base/require.h"
+
 namespace baracuda {
 namespace {
 

@@ -49,8 +49,6 @@ struct Planned {
 };
 
 // Ends a back end's dispatch. No `run` is called for `kNone`.
-[[noreturn]] inline void no_such_kernel() {
-  throw std::logic_error("the plan names a kernel of another platform");
-}
+[[noreturn]] inline void no_such_kernel() { fail({"the plan names a kernel of another platform"}); }
 
 }  // namespace baracuda

@@ -11,10 +11,10 @@ namespace baracuda::cuda {
 
 inline void check(cudaError_t status) {
   if (status == cudaSuccess) return;
-  throw std::runtime_error(std::string("CUDA failed: ") + cudaGetErrorString(status) +
-                           (status == cudaErrorNoKernelImageForDevice
-                                ? ". Reinstall on this machine, or name its GPU in CUDAARCHS."
-                                : ""));
+  fail({"CUDA failed: ", cudaGetErrorString(status),
+        status == cudaErrorNoKernelImageForDevice
+            ? ". Reinstall on this machine, or name its GPU in CUDAARCHS."
+            : ""});
 }
 
 class Stream {
@@ -49,7 +49,7 @@ class Stream {
     cooperative.val.cooperative = true;
     config.attrs = &cooperative;
     config.numAttrs = is_at_once_;
-    if (shared_bytes > kLimit) throw std::logic_error("a plan overfills shared memory");
+    if (shared_bytes > kLimit) fail({"a plan overfills shared memory"});
     if (rehearsal_) return rehearsal_->push_back({&typeid(Named<kKernel>), blocks, shared_bytes});
     if (shared_bytes > kGrantedBytes) {
       check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kLimit));

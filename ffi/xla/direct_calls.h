@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "base/rehearsal.h"
+#include "base/require.h"
 #include "xla/planning.h"
 
 namespace baracuda {

@@ -1,5 +1,7 @@
 #include "xla/handlers.h"
 
+#include "base/require.h"
+
 namespace baracuda {
 namespace {
 

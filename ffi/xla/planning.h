@@ -9,6 +9,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "base/require.h"
 #include "xla/targets.h"
 
 namespace baracuda {

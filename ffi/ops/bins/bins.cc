@@ -1,5 +1,7 @@
 #include "ops/bins/bins.h"
 
+#include "base/require.h"
+
 namespace baracuda {
 
 void BinsPlan::cut(int64_t slices, int64_t table_bytes, Workspace& workspace) {

@@ -1,5 +1,7 @@
 #include "ops/cast/cast.h"
 
+#include "base/require.h"
+
 namespace baracuda {
 
 Planned<CastPlan> plan_cast(const Call& call) {

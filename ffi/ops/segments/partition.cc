@@ -1,5 +1,7 @@
 #include "ops/segments/partition.h"
 
+#include "base/require.h"
+
 namespace baracuda {
 
 void Partition::cut_counts(int64_t max_segments) {

@@ -1,5 +1,7 @@
 #include "ops/segments/reduce_segments.h"
 
+#include "base/require.h"
+
 namespace baracuda {
 namespace {
 

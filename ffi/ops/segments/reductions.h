@@ -18,7 +18,7 @@ template <class Visit>
 void visit_wider_float(DType dtype, Visit&& visit) {
   visit_float(dtype, [&]<class T>(T) {
     if constexpr (sizeof(T) > 1) return visit(T{});
-    throw std::logic_error("float8 passed the checks");
+    fail({"float8 passed the checks"});
   });
 }
 

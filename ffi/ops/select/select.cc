@@ -1,5 +1,7 @@
 #include "ops/select/select.h"
 
+#include "base/require.h"
+
 namespace baracuda {
 namespace {
 

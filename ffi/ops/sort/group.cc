@@ -1,5 +1,7 @@
 #include "ops/sort/group.h"
 
+#include "base/require.h"
+
 namespace baracuda {
 
 Planned<GroupPlan> plan_group_by(const Call& call) {

@@ -1,5 +1,7 @@
 #include "ops/sort/sort.h"
 
+#include "base/require.h"
+
 namespace baracuda {
 namespace {
 

@@ -1,5 +1,7 @@
 #include "ops/tiles/rearrange.h"
 
+#include "base/require.h"
+
 namespace baracuda {
 namespace {
 

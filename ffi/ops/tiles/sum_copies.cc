@@ -1,6 +1,7 @@
 #include "ops/tiles/sum_copies.h"
 
 #include "base/reducers.h"
+#include "base/require.h"
 
 namespace baracuda {
 

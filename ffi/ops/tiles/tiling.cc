@@ -1,5 +1,7 @@
 #include "ops/tiles/tiling.h"
 
+#include "base/require.h"
+
 namespace baracuda {
 
 std::vector<Axis> merge_axes(std::span<const Axis> axes) {

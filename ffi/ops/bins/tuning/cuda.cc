@@ -1,5 +1,7 @@
 #include "ops/bins/bins.h"
 
+#include "base/require.h"
+
 namespace baracuda {
 namespace {
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/require.h"
 #include "cuda/sizes.h"
 
 namespace baracuda {

@@ -32,9 +32,9 @@ JB_DEVICE void gather(const RearrangePlan& plan, const Tile& tile, const std::by
   const uint32_t correction = plan.map_correction(tile), last = tile.small.size - 1;
   const int size = kBanded ? plan.bands.size : tile.big.size;
 
-  const int warp = threadIdx.x / kWarpSize, lane = threadIdx.x % kWarpSize;
+  const int warp = threadIdx.x / kWarpSize;
   JB_NO_UNROLL
-  for (int first = warp * kWords * kStride + lane * kPerWord; first < size;
+  for (int first = warp * kWords * kStride + lane() * kPerWord; first < size;
        first += kWords * kThreads * kPerWord) {
     uint32_t offsets[kWords * kPerWord];
     plan.map.apply(
