@@ -20,8 +20,14 @@ JB_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
 JB_DEVICE int lane() { return threadIdx.x % kWarpSize; }
 JB_DEVICE uint32_t lanes_below() { return (1u << lane()) - 1; }
 
-// Makes a word new to the compiler. It can then neither work the word out again for each use, nor
-// keep what followed from it earlier in further registers, which would spill.
+// Hides how a word came about, so that the compiler does not work it out again for each use.
+JB_DEVICE uint32_t opaque(uint32_t word) {
+  asm("" : "+r"(word));
+  return word;
+}
+
+// Is as `opaque`, but makes the word new at each call. The compiler then cannot keep what followed
+// from it earlier in further registers, which would spill.
 JB_DEVICE uint32_t afresh(uint32_t word) {
   asm volatile("" : "+r"(word));
   return word;

@@ -28,6 +28,7 @@ class Cursor {
       : address_(__cvta_generic_to_shared(dynamic_shared() + states_offset) +
                  (rank * walker.lanes + walker.lane) * sizeof(State)),
         step_(walker.lanes * sizeof(State)) {
+    // The compiler would add the start of the shared memory at every use.
     address_ = opaque(address_);
     // A parameter would be loaded again under each condition that uses it.
     if (!kOneFeature) step_ = uniform(step_);

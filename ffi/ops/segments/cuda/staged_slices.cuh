@@ -93,13 +93,6 @@ JB_DEVICE void store_strip(const SlicesPlan& plan, const Strip& strip, int begin
 // The terms that a thread reads from shared memory at once.
 inline constexpr int kWalkBatch = 8;
 
-// Hides how a value came about. The compiler would take eight steps of a column one by one, and add
-// the start of the shared memory to a moving address at every use.
-JB_DEVICE uint32_t opaque(uint32_t value) {
-  asm("" : "+r"(value));
-  return value;
-}
-
 // One feature of a staged strip, or of two for a reducer `R` that takes pairs.
 template <class R>
 struct Column {
@@ -110,6 +103,7 @@ struct Column {
 
   JB_DEVICE Column from(int slots) const { return {offset + slots * pitch, second, pitch}; }
 
+  // The compiler would take the batch's steps one by one.
   JB_DEVICE void skip_batch() { offset += opaque(kWalkBatch * pitch); }
 
   // For a column of `slots`.
