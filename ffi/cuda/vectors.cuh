@@ -29,21 +29,20 @@ JB_DEVICE void store(void* to, const T& value) {
   *static_cast<Bits<sizeof(T)>*>(to) = bit_cast<Bits<sizeof(T)>>(value);
 }
 
+// The type in which CUDA's accesses with a cache hint move a `T`.
+template <class T>
+using HintedWord = std::conditional_t<sizeof(T) == kVectorBytes, uint4, Bits<sizeof(T)>>;
+
 // For global memory that is read for the last time, and so may be the first to leave the cache.
 template <class T>
 JB_DEVICE T load_last(const T* from) {
-  using Word = std::conditional_t<sizeof(T) == kVectorBytes, uint4, Bits<sizeof(T)>>;
-  return bit_cast<T>(__ldcs(reinterpret_cast<const Word*>(from)));
+  return bit_cast<T>(__ldcs(reinterpret_cast<const HintedWord<T>*>(from)));
 }
 
 // The compiler sometimes splits a plain store of a computed vector, which halves its speed.
 template <class T>
 JB_DEVICE void store_global(void* to, const T& value) {
-  if constexpr (sizeof(T) == kVectorBytes) {
-    __stwb(static_cast<uint4*>(to), bit_cast<uint4>(value));
-  } else {
-    __stwb(static_cast<Bits<sizeof(T)>*>(to), bit_cast<Bits<sizeof(T)>>(value));
-  }
+  __stwb(static_cast<HintedWord<T>*>(to), bit_cast<HintedWord<T>>(value));
 }
 
 // Takes a value of whole words from another lane.

@@ -36,7 +36,7 @@ DType read_dtype(ffi::DataType type) {
     if (theirs == type) return ours;
   }
   // int4 and its like arrive packed, although XLA reports a byte for each.
-  throw std::invalid_argument("the kernels take only elements of a whole number of bytes");
+  refuse("the kernels take only elements of a whole number of bytes");
 }
 
 Array read_array(const ffi::AnyBuffer& buffer) {
