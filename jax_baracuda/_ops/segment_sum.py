@@ -204,18 +204,28 @@ class SegmentSumGrad(OnSegments, Linear):
         sums, ids = operands
         places = places_in(ids, self.slots(sums))
         places = jnp.broadcast_to(places, sums.shape[: -1 - self.features] + ids.shape[-1:])
-        zero = jnp.zeros((), sums.dtype)
-        if not self._pays_to_pad(sums, ids):
-            return [rowwise.take_bits_or_fill(sums, places, zero)]
-        padded = lax.pad(sums, zero, [(0, 0, 0)] * (sums.ndim - 1) + [(0, 1, 0)])
-        return [rowwise.take_bits_or_fill(lax.optimization_barrier(padded), places, zero)[..., :3]]
+        if self._pays_to_pad(sums, ids):
+            return [dtypes.move_bits(functools.partial(self._take_padded, places), sums)]
+        return [rowwise.take_bits_or_fill(sums, places, jnp.zeros((), sums.dtype))]
 
     def _pays_to_pad(self, sums: Array, ids: Array) -> bool:
-        """A quarter of all slices of 12 bytes lie in two sectors of memory, and none of 16."""
-        slots, length = self.slots(sums), ids.shape[-1]
-        is_static = all(isinstance(each, int) for each in (slots, length, sums.shape[-1]))
-        is_triple = is_static and self.features == 1 and sums.shape[-1] == 3
-        return is_triple and sums.dtype.itemsize == 4 and length >= 16 * slots
+        """XLA masks three or more features with a kernel of its own, unless they are few."""
+        length, shape = ids.shape[-1], sums.shape[-1 - self.features :]
+        if not all(isinstance(each, int) for each in (length, *shape)):
+            return False
+        is_small = math.prod(shape) * sums.dtype.itemsize <= 2 * length
+        return is_small and length >= 2**20 and math.prod(shape[1:]) >= 3
+
+    def _take_padded(self, places: Array, sums: Array) -> Array:
+        """Appends a slice of zeros for the dropped ids, so that nothing has to be masked."""
+        axis = places.ndim - 1
+        widths = [(0, int(each == axis), 0) for each in range(sums.ndim)]
+        # A quarter of all slices of 12 bytes lie in two sectors of memory, and none of 16.
+        if sums.shape[axis + 1 :] == (3,) and sums.dtype.itemsize == 4:
+            widths[-1] = (0, 1, 0)
+        padded = lax.optimization_barrier(lax.pad(sums, jnp.zeros((), sums.dtype), widths))
+        take = rowwise.map_rows(functools.partial(jnp.take, axis=0, mode="clip"), axis)
+        return take(padded, places)[..., : sums.shape[-1]]
 
     def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
         return [*self.forward(cotangent, operands[1]), None]

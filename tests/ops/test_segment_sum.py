@@ -163,11 +163,15 @@ def test_calls_that_share_their_ids_group_them_once():
     assert_trees_same(results, [*sums, reference.group_by(ids, 7).counts])
 
 
-@pytest.mark.parametrize(("dtype", "segments"), [(jnp.bfloat16, 200), (np.float32, 18)])
-def test_gradient_is_one_gather_that_keeps_every_bit(implementation, dtype, segments):
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((300, 3), jnp.bfloat16), ((2**20, 3), np.float32), ((2**20, 2, 2), jnp.bfloat16)],
+)
+def test_gradient_is_one_gather_that_keeps_every_bit(implementation, shape, dtype):
     """The ids that are dropped are both negative and too large, and the cotangent has NaNs."""
-    x, ids = np.zeros((300, 3), dtype), random_keys(300, segments)
-    cotangent = random_bits((segments, 3), x.dtype)
+    segments = 200
+    x, ids = np.zeros(shape, dtype), random_keys(shape[0], segments)
+    cotangent = random_bits((segments, *shape[1:]), x.dtype)
     backward = functools.partial(
         pull_back(jb.segment_sum), num_segments=segments, implementation=implementation
     )
@@ -176,6 +180,14 @@ def test_gradient_is_one_gather_that_keeps_every_bit(implementation, dtype, segm
     compiled = lowered.compile()
     assert native_calls(compiled) == []
     assert_same(compiled(x, cotangent, ids), reference.take_segments(cotangent, ids))
+
+
+def test_gradient_of_a_batch_of_long_rows_drops_the_ids_of_each():
+    x, ids = np.zeros((2, 2**20, 3), np.float32), random_keys((2, 2**20), 7)
+    cotangent = random_bits((2, 7, 3), x.dtype)
+    backward = jax.vmap(functools.partial(pull_back(jb.segment_sum), num_segments=7))
+    expected = np.stack([reference.take_segments(*row) for row in zip(cotangent, ids, strict=True)])
+    assert_same(jax.jit(backward)(x, cotangent, ids), expected)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, jnp.bfloat16])
