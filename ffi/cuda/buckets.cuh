@@ -43,13 +43,14 @@ struct BucketChunk {
   // In the bucket.
   int begin, count;
 
-  // Finds the block's chunk. The whole block has to call it.
+  // Finds one of the batch's chunks. The whole block has to call it.
   template <int kThreads>
-  JB_DEVICE static BucketChunk find(const Buckets& buckets) {
+  JB_DEVICE static BucketChunk find(const Buckets& buckets, uint32_t in_batch = blockIdx.x) {
     __shared__ BucketChunk found;
-    uint32_t row = blockIdx.x, number = buckets.chunks_per_row.take_digit(row);
+    uint32_t row = in_batch, number = buckets.chunks_per_row.take_digit(row);
     JB_NO_UNROLL
-    for (int bucket = thread_index(); bucket - thread_index() < buckets.count; bucket += kThreads) {
+    for (int done = 0; done < buckets.count; done += kThreads) {
+      const int bucket = done + thread_index();
       const bool exists = bucket < buckets.count;
       const uint32_t start = exists ? buckets.start(row, bucket) : 0,
                      size = exists ? buckets.start(row, bucket + 1) - start : 0;

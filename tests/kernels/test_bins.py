@@ -40,6 +40,22 @@ def test_sums_match_numpy(kernels, dtype):
     kernels.assert_reached("bins")
 
 
+@pytest.mark.parametrize(("features", "num_segments"), [(1, 2048), (3, 600), (7, 290)])
+def test_few_repeats_among_neighbours_and_then_many(kernels, features, num_segments):
+    """Ids come in threes here and there, beside one that is 1,024 larger and so has their mark."""
+    ids = kernels.rng.integers(-1, num_segments, 96 * 730, np.int32)
+    ids[5::96] = ids[9::96] = ids[::96] % 1024
+    ids[7::96] = ids[5::96] + 1024
+    ids[-3000:] %= 5
+    data = small_integers((1, len(ids), features), np.float32)
+    check(kernels, data, ids, num_segments)
+    data = kernels.rng.standard_normal(data.shape, np.float32)
+    first, again = (
+        kernels.call(SumIntoBins("native", 1, num_segments), data, ids) for _ in range(2)
+    )
+    assert_same(again[0], first[0])
+
+
 @pytest.mark.parametrize("features", [1, 2, 3, 4])
 def test_sums_by_way_of_buckets_match_numpy(kernels, features):
     if kernels.platform == "cpu":

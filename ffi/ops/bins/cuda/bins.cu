@@ -7,6 +7,7 @@
 #include "cuda/reduce.cuh"
 #include "cuda/staging.cuh"
 #include "ops/bins/cuda/records.h"
+#include "ops/bins/cuda/repeats.cuh"
 #include "ops/bins/cuda/tables.cuh"
 
 namespace baracuda::cuda {
@@ -28,41 +29,49 @@ __global__ void __launch_bounds__(kThreads, 4)
     prefetch_span(chunk.data + first * features, count * features * sizeof(T));
   };
   prefetch(0);
-  const T* const data = pinned(chunk.data);
-  const int32_t* const chunk_ids = pinned(chunk.ids);
-  Tables<T, kThreads, /*kHasMarks=*/true> tables(plan);
+  Tables<T, kThreads> tables(plan);
+  RepeatFinder<kWarps, kBatch> finder(plan.table_segments);
   JB_NO_UNROLL
-  for (int first = thread_index(); first - lane() < length; first += kRound) {
-    prefetch(first + kRound);
-    Addend<T, kFeatures> batch[kBatch];
-    int places[kBatch];
+  for (int done = 0; done < length; done += kRound) {
+    prefetch(done + kRound);
+    const int first = done + thread_index(), left = length - first;
+    const int32_t* const own_ids = pinned(chunk.ids + first);
+    uint32_t ids[kBatch];
     JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      places[k] = least(first + k * kThreads, length - 1);
-      batch[k].id = chunk_ids[places[k]];
-    }
+    for (int k = 0; k < kBatch; ++k) ids[k] = k * kThreads < left ? own_ids[k * kThreads] : ~0u;
+    Addend<T, kFeatures> batch[kBatch];
     const auto load_terms = [&](int feature) {
+      const T* const slices = pinned(chunk.data + (first * features + feature));
       JB_UNROLL
       for (int k = 0; k < kBatch; ++k) {
-        const T* const slice = data + (places[k] * features + feature);
+        batch[k].id = ids[k];
         JB_UNROLL
-        for (int i = 0; i < kFeatures; ++i)
-          batch[k].terms[i] = feature + i < features ? slice[i] : 0;
+        for (int i = 0; i < kFeatures; ++i) {
+          const bool exists = k * kThreads < left && feature + i < features;
+          batch[k].terms[i] = exists ? slices[k * kThreads * features + i] : 0;
+        }
+      }
+    };
+    const auto add_all_features = [&](auto add) {
+      JB_NO_UNROLL
+      for (int feature = 0; feature < features; feature += kFeatures) {
+        if (feature > 0) load_terms(feature);
+        JB_UNROLL
+        for (int k = 0; k < kBatch; ++k) add(k, feature, features - feature);
       }
     };
     load_terms(0);
+    if (uint32_t repeats[kBatch]; tables.kNeedsOrder && finder.find(ids, repeats)) {
+      add_all_features([&](int k, int feature, int count) {
+        tables.add_with_repeats(batch[k], repeats[k], feature, count);
+      });
+      continue;
+    }
     uint32_t peers[kBatch];
     JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      if (first + k * kThreads >= length) batch[k].id = ~0u;
-      peers[k] = tables.peers_of(batch[k].id);
-    }
-    JB_NO_UNROLL
-    for (int feature = 0; feature < features; feature += kFeatures) {
-      if (feature > 0) load_terms(feature);
-      JB_UNROLL
-      for (int k = 0; k < kBatch; ++k) tables.add(batch[k], peers[k], feature, features - feature);
-    }
+    for (int k = 0; k < kBatch; ++k) peers[k] = tables.peers_of(ids[k]);
+    add_all_features(
+        [&](int k, int feature, int count) { tables.add(batch[k], peers[k], feature, count); });
   }
   tables.write_total(chunk.table);
 }
@@ -78,12 +87,12 @@ __global__ void __launch_bounds__(kThreads, 3)
   const Buckets& buckets = plan.buckets;
   const auto chunk = BucketChunk::find<kThreads>(buckets);
   if (chunk.bucket + 1 >= buckets.count) return;
-  const int warp = threadIdx.x / kWarpSize, each = ceil_div<uint32_t>(chunk.count, kWarps);
+  const int warp = uniform(threadIdx.x / kWarpSize), each = ceil_div<uint32_t>(chunk.count, kWarps);
   const int first = least(warp * each, chunk.count);
   BucketReader<kSteps> reader(buckets, chunk, first, uniform(heads[warp]), uniform(lists[warp]));
   const int64_t own_start = int64_t{chunk.row} * plan.length + lane();
   const Record* const records = pinned(reinterpret_cast<Record*>(plan.records.words) + own_start);
-  Tables<T, kThreads, /*kHasMarks=*/false> tables(plan);
+  Tables<T, kThreads> tables(plan);
   JB_NO_UNROLL
   for (int left = least(chunk.count - first, each); left > 0;) {
     const int count = reader.map_some(least(left, kRound));

@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   if (thread_index() == 0 && chunk.earlier == 0 && chunk.bucket < buckets.limit)
     groups.counts[int64_t{chunk.row} * groups.num_groups + chunk.bucket] = chunk.bucket_size;
 
-  const int warp = threadIdx.x / kWarpSize, each = ceil_div<uint32_t>(chunk.count, kWarps);
+  const int warp = uniform(threadIdx.x / kWarpSize), each = ceil_div<uint32_t>(chunk.count, kWarps);
   const int first = least(warp * each, chunk.count);
   BucketReader<kSteps> reader(buckets, chunk, first, uniform(heads[warp]), uniform(lists[warp]));
   const int64_t row_start = int64_t{chunk.row} * buckets.length;
