@@ -181,6 +181,21 @@ def test_softmax_of_more_pieces_than_wait_for_each_other(kernels, size, features
     check_softmax_gradient(kernels, F32, 1, [counts], size, features)
 
 
+@pytest.mark.parametrize(
+    ("op", "features", "has_starts", "ordered"),
+    [("sum", 128, False, True), ("argmax", 132, True, False), ("mean", 520, False, False)],
+)
+def test_large_row_of_short_segments_of_wide_slices(kernels, op, features, has_starts, ordered):
+    """It has whole chunks of empty segments, and a segment of many pieces."""
+    if kernels.platform == "cpu":
+        pytest.skip("only the CUDA kernels change at this size")
+    size = 2**26 // features + 1
+    counts = np.maximum(kernels.rng.integers(-120, 14, (1, size), np.int32), 0)
+    counts[0, 100:900], counts[0, 1000] = 0, size // 4
+    cuts = [counts, (counts + 1).cumsum(-1, np.int32) - counts][: 1 + has_starts]
+    check_reduce(kernels, op, F32, 1, cuts, size, (features,), ordered)
+
+
 def test_recurrence_keeps_its_order_across_many_pieces(kernels):
     for _ in range(2):
         check_recurrence(kernels, F32, 1, [np.array([7, 200_000, 3])], 200_020, ())

@@ -37,6 +37,9 @@ class Room {
   Room(const SlicesPlan& plan, const Workspace& workspace, int64_t boundary_bytes,
        bool keeps_states = false);
 
+  // The shortest pieces whose boundaries fit in the workspace.
+  int64_t min_slots() const { return min_slots_; }
+
   // The widest part of which a piece fits in shared memory, with so many bytes for an element.
   int64_t max_staged_lanes(int64_t element_bytes) const;
 

@@ -40,12 +40,40 @@ int lanes_for(int64_t columns, int64_t max_lanes) {
   return best;
 }
 
-void cut_wide_slices(ReduceSegmentsPlan& plan, const Room& room, bool writes_much) {
-  const int vector_size = wide_vector_size(plan.width), vector_bytes = vector_size * plan.width;
-  int lanes = lanes_for(plan.features / vector_size, kMaxWideLanes);
-  if (writes_much) lanes = round_up(lanes, kSectorBytes / vector_bytes);
-  plan.kernel = ReduceSegmentsPlan::Kernel::kWideSlices;
+void set_wide_lanes(ReduceSegmentsPlan& plan, int64_t max_lanes, bool writes_much) {
+  const int vector_size = wide_vector_size(plan.width);
+  int lanes = lanes_for(plan.features / vector_size, max_lanes);
+  if (writes_much) lanes = round_up(lanes, kSectorBytes / (vector_size * plan.width));
   set_lanes(plan, lanes, vector_size);
+}
+
+// A whole warp on each slice reads memory faster, but leaves twice the states at each boundary
+// between pieces. No segment crosses from chunk to chunk, though. So a large row of short segments
+// gets chunks that are a block's work, and much longer pieces. Returns whether that suits.
+bool cut_short_segments(ReduceSegmentsPlan& plan, const Room& room, bool writes_much) {
+  // For each group of a block: the slices that it reads and writes in a chunk, and a piece's slots.
+  constexpr int64_t kChunkSlices = 64, kPieceSlots = 192;
+  // In a smaller row, the blocks' uneven work costs more than the crossings do.
+  constexpr int64_t kLargeRowBytes = 512 << 20, kShortSegment = 16;
+  const int64_t size = plan.partition.size, segments = plan.partition.segments;
+  if (plan.features < cuda::kWarpSize * wide_vector_size(plan.width) ||
+      (size + segments) * plan.features * plan.width < kLargeRowBytes ||
+      size > kShortSegment * segments) {
+    return false;
+  }
+  set_wide_lanes(plan, cuda::kWarpSize, writes_much);
+  const int64_t groups = plan.by_groups.divisor, slots = groups * kPieceSlots;
+  // What the longer pieces leave of the workspace has to hold the longer table of chunks.
+  if (least(slots, kMaxOrderedSlots) < 2 * room.min_slots()) return false;
+  room.cut(plan, slots, kMaxOrderedSlots, groups * kChunkSlices * segments / (size + segments));
+  return true;
+}
+
+void cut_wide_slices(ReduceSegmentsPlan& plan, const Room& room, bool writes_much) {
+  plan.kernel = ReduceSegmentsPlan::Kernel::kWideSlices;
+  if (cut_short_segments(plan, room, writes_much)) return;
+  set_wide_lanes(plan, kMaxWideLanes, writes_much);
+  const int vector_bytes = wide_vector_size(plan.width) * plan.width;
   const bool writes_many = plan.partition.size < int64_t{8} * plan.partition.segments;
   const int64_t bytes = writes_many ? kWideBytesIfWritesMany : kWideBytes;
   room.cut(plan, plan.by_groups.divisor * bytes / (kPortionThreads * vector_bytes),
