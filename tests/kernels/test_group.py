@@ -86,6 +86,25 @@ def test_row_of_more_tiles_than_a_block_looks_back_over(kernels, num_groups):
     check(kernels, keys, num_groups)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "u8"])
+def test_bins_that_fit_in_bytes_in_all_tiles_in_some_or_in_none(kernels, dtype):
+    """Of 256 groups, the bin of the keys that are left out is the first that does not."""
+    for num_groups, length in itertools.product([255, 256, 257], [4097, 20_001, 600_001]):
+        keys = kernels.rng.integers(num_groups, size=(600_001 // length, length)).astype(dtype)
+        keys.flat[kernels.rng.integers(keys.size, size=20)] = np.iinfo(dtype).max
+        check(kernels, keys, num_groups)
+    kernels.assert_reached("long groupings")
+
+
+def test_split_at_once_of_full_tiles_of_one_group(kernels):
+    """Their tallies are added in 16 bits."""
+    for length, num_groups in [(130 * 4096, 3), (60 * 4096 + 1, 512)]:
+        keys = np.full((1, length), 2, np.int32)
+        keys[0, -5000:] = kernels.rng.integers(-1, num_groups, 5000)
+        for _ in range(2):
+            check(kernels, keys, num_groups)
+
+
 @pytest.mark.parametrize("num_groups", [512, 2**16, 2**21 + 1])
 def test_rows_of_large_tiles_and_windows(kernels, num_groups):
     if kernels.platform == "cpu":
@@ -115,13 +134,12 @@ def test_buckets_of_too_many_chunks_to_wait_for_beside_smaller_ones(kernels):
         assert kernels.platform == "cpu" or kernels.last_kernel == "split_buckets"
 
 
-@pytest.mark.parametrize(("dtype", "num_groups"), [("i1", 300), ("i4", 512)])
+@pytest.mark.parametrize(("dtype", "num_groups"), [("i2", 300), ("i4", 512)])
 def test_very_long_rows_of_few_groups(kernels, dtype, num_groups):
     """The first row is even. The second has a group that fills most tiles, and sparse ones."""
     if kernels.platform == "cpu":
         pytest.skip("only the CUDA kernels change at this size")
-    top = min(num_groups + 9, np.iinfo(dtype).max)
-    keys = kernels.rng.integers(-9, top, (2, 3 * 2**24 + 5), dtype)
+    keys = kernels.rng.integers(-9, num_groups + 9, (2, 3 * 2**24 + 5), dtype)
     keys[1, 5000:-5000] = 3
     order, counts = kernels.call(GroupBy("native", num_groups), keys)
     for row, row_order, row_counts in zip(keys, order, counts, strict=True):
@@ -147,8 +165,9 @@ def test_scan_of_more_tiles_than_a_block_takes_at_once(kernels):
 def test_inverse_of_windows_that_are_sorted_twice(kernels):
     if kernels.platform == "cpu":
         pytest.skip("only the CUDA kernels change at this size")
-    keys = kernels.rng.integers(1000, size=(1, 2**25 + 77), dtype=np.int16)
+    keys = kernels.rng.integers(1000, size=(2, 2**25 + 77), dtype=np.int16)
     check(kernels, keys, 1000, inverse=True)
+    kernels.assert_reached("windows that are sorted twice")
 
 
 def test_rows_with_no_key_in_range_keep_their_order(kernels):

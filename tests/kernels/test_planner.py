@@ -39,6 +39,7 @@ STATIC_BYTES = {
     "split_tiles": 256,
     "sort_tiles_by_bucket": 128,
     "split_buckets": 2560,
+    "split_pending_chunks": 2560,
     "sort_slices_by_bucket": 128,
     "hash_packed_rows": 1280,
 }
@@ -217,6 +218,16 @@ def test_launches_follow_the_card(card, wave, tile):
     rows = CARDS[card][0] // 2
     assert blocks("tally_tiles", GroupBy("native", 64), Type((rows, 8192), np.int32)) == 0
     assert blocks("tally_tiles", GroupBy("native", 64), Type((rows + 1, 8192), np.int32)) > 0
+
+
+@needs_cuda_build
+def test_short_segments_have_fewer_crossings_once_a_row_moves_512_mib():
+    def crossing_blocks(length):
+        operands = Type((length, 128), np.float32), Type((2**17,), np.int32)
+        launches = Kernels("cuda").plan(RepeatInterleaveGrad("native", 1), *operands)["launches"]
+        return sum(count for name, count, _ in launches if "::reduce_crossings" in name)
+
+    assert crossing_blocks(7 * 2**17) < crossing_blocks(7 * 2**17 - 1)
 
 
 @pytest.mark.parametrize("built_for", jb.native_platforms())

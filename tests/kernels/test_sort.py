@@ -169,6 +169,19 @@ def test_wide_keys_whose_highest_digit_spreads_them(kernels, dtype):
     kernels.assert_reached("shortcuts")
 
 
+def test_cells_of_a_bin_on_both_sides_of_being_crowded(kernels):
+    """Each bin has one cell of many keys with few values, and any others in cells of their own."""
+    parts = []
+    for digit, (crowd, others) in enumerate(itertools.product([2, 96, 97, 1500], [0, 30, 2000])):
+        cells = np.concatenate([np.full(crowd, 2047), np.arange(others)]).astype(np.uint64)
+        low = kernels.rng.choice(random_bits(40, "u8") >> np.uint64(19), len(cells))
+        parts.append(np.uint64(21 * digit) << np.uint64(56) | cells << np.uint64(45) | low)
+    x = kernels.rng.permutation(np.concatenate(parts))
+    for options in [PLAIN, (False, True, True)]:
+        check(kernels, x[None], len(x), options)
+    kernels.assert_reached("shortcuts")
+
+
 @pytest.mark.parametrize("fullest", [4095, 4096, 4097])
 def test_one_pass_runs_if_a_block_can_sort_each_bin(kernels, fullest):
     """Further passes would leave the keys in the second half of the workspace too."""
@@ -266,6 +279,7 @@ def test_inverse_of_windows_that_are_sorted_twice(kernels):
         (False, False, True),
         equal_nan=True,
     )
+    kernels.assert_reached("windows that are sorted twice")
 
 
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)

@@ -51,7 +51,8 @@ struct Passes {
     uint32_t needed;
     uint32_t left_out;
     uint32_t tickets[kMaxCount];
-    alignas(uint64_t) bool takes_shortcut;
+    // The needed passes that a shortcut stands in for.
+    alignas(uint64_t) uint32_t cut_short;
   };
 
   int count;
@@ -84,7 +85,7 @@ struct Windows {
   static constexpr int kMaxCount = 512, kPaneBits = 14;
 
   // Of each row. Zero if the inverse is written directly.
-  int count, bits;
+  int count, panes, bits;
   // Whether each window is sorted into its panes.
   bool is_sorted_twice;
   // [rows, length], in the sorted order.
@@ -92,8 +93,11 @@ struct Windows {
   // [rows, length]: places with their values, and then places within their panes.
   uint64_t* pairs;
   uint16_t* pane_places;
-  // [rows, count], and then [rows, panes]. They start as zeros.
-  uint32_t* sizes;
+  // These start as zeros. All but the first are for the second sort.
+  uint32_t* sizes;         // [rows, count]
+  uint32_t* pane_sizes;    // [rows, panes]
+  uint32_t* sorted_tiles;  // [rows, count]
+  uint64_t* tickets;
   // As in `SortKeys`.
   const uint32_t* verdict;
 };

@@ -10,13 +10,16 @@ inline constexpr int kMaxSplitBits = 9, kMaxSplitTileBits = 14;
 
 // For keys that have no more bits. Those that are left out take the last bin.
 struct Split {
-  static constexpr int kTileBitsAtOnce = 12;
+  static constexpr int kMaxBins = (1 << kMaxSplitBits) + 1, kMaxGroupsInBytes = 256;
+  static constexpr int kMaxTileBitsAtOnce = 12;
 
   int bins, tile_bits;
   Divider tiles_per_row;
   // Whether all the tiles run at once, so that one kernel does everything.
   bool is_at_once;
   Tallies tallies;
+  // If not null, the tally leaves each key's bin here as a byte, so that the sort has less to read.
+  uint32_t* bin_bytes;  // [tiles, 2^tile_bits / 4]
 };
 
 // The keys' high bits give buckets, which are split by the low ones. If there are none, the buckets
@@ -35,6 +38,8 @@ struct BucketSplit {
   Tallies tallies;
   // Whether any chunk is left for a second try, and then whether each is.
   uint32_t* pending;
+  // Few chunks need it, so it has no more blocks than run at once.
+  int second_try_blocks;
 
   // With no low bits, the keys' positions in their tiles stand in for the words.
   JB_INLINE uint16_t* positions() const { return reinterpret_cast<uint16_t*>(words); }

@@ -22,6 +22,7 @@ void launch_find_slots(const SortPlan& plan, const Stream& stream);
 
 // For longer rows of groups. It writes the order, any inverse, and the counts below the limit.
 void launch_split(const GroupPlan& plan, const Stream& stream);
+void launch_split_at_once(const GroupPlan& plan, const Stream& stream);
 
 // The same by way of buckets, which the first makes. Those that are gathered give no inverse.
 void launch_buckets(const SortKeys& keys, const BucketSplit& split, const Stream& stream);

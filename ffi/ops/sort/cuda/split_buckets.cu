@@ -62,16 +62,16 @@ JB_DEVICE void load_words(const BucketSplit& split, const BucketChunk& chunk, co
   });
 }
 
-__global__ void __launch_bounds__(kThreads, 2)
-    split_buckets(const __grid_constant__ BucketSplit split, const __grid_constant__ Groups groups,
-                  bool is_first_try) {
+// The chunk's `number` counts through the batch.
+template <bool kIsFirstTry>
+JB_DEVICE void split_chunk(const BucketSplit& split, const Groups& groups, uint32_t number) {
   // A wait for more would keep too many blocks idle.
   constexpr int kMaxPeers = 16;
-  uint32_t& is_pending = split.pending[1 + blockIdx.x];
-  if (!is_first_try && !is_pending) return;
-  if (is_first_try && thread_index() == 0) is_pending = false;
+  uint32_t& is_pending = split.pending[1 + number];
+  if (!kIsFirstTry && !is_pending) return;
+  if (kIsFirstTry && thread_index() == 0) is_pending = false;
   const Buckets& buckets = split.buckets;
-  const auto chunk = BucketChunk::find<kThreads>(buckets);
+  const auto chunk = BucketChunk::find<kThreads>(buckets, number);
   if (chunk.bucket == buckets.count) return;
   const int bins = 1 << buckets.low_bits;
   const Sort sort(chunk.count, bins, split.place_bits);
@@ -80,18 +80,18 @@ __global__ void __launch_bounds__(kThreads, 2)
   // Adding its bin's to a slot will give its place in the sorted row.
   uint32_t* const offsets = sort.spare();
   sort.count(words, [&](int bin, uint32_t slot, uint32_t tally) {
-    if (is_first_try) store_relaxed(&split.tallies.own(bin, blockIdx.x), tally | kMark);
+    if (kIsFirstTry) store_relaxed(&split.tallies.own(bin, number), tally | kMark);
     offsets[bin] = -slot;
   });
-  bool gives_up = is_first_try && chunk.peers > kMaxPeers;
+  bool gives_up = kIsFirstTry && chunk.peers > kMaxPeers;
   if (!gives_up) sort.place(words);
 
   BinShare share = {};
-  if (const int bin = thread_index(), first = blockIdx.x - chunk.earlier; bin < bins && !gives_up) {
-    if (is_first_try)
+  if (const int bin = thread_index(), first = number - chunk.earlier; bin < bins && !gives_up) {
+    if (kIsFirstTry)
       gives_up = !wait_for_posts(&split.tallies.own(bin, first), chunk, share);
     else
-      share = scanned_share(split.tallies, bin, first, blockIdx.x, first + chunk.peers);
+      share = scanned_share(split.tallies, bin, first, number, first + chunk.peers);
   }
   if (__syncthreads_or(gives_up)) {
     if (thread_index() == 0) split.pending[0] = is_pending = true;
@@ -121,18 +121,33 @@ __global__ void __launch_bounds__(kThreads, 2)
   write([&](uint32_t place, uint32_t to) { groups.inverse[row_start + place] = to; });
 }
 
+__global__ void __launch_bounds__(kThreads, 2)
+    split_buckets(const __grid_constant__ BucketSplit split,
+                  const __grid_constant__ Groups groups) {
+  split_chunk</*kIsFirstTry=*/true>(split, groups, blockIdx.x);
+}
+
+__global__ void __launch_bounds__(kThreads, 2)
+    split_pending_chunks(const __grid_constant__ BucketSplit split,
+                         const __grid_constant__ Groups groups) {
+  if (!split.pending[0]) return;
+  JB_NO_UNROLL
+  for (uint32_t number = blockIdx.x; number < split.tallies.tiles; number += gridDim.x) {
+    split_chunk</*kIsFirstTry=*/false>(split, groups, number);
+    __syncthreads();
+  }
+}
+
 }  // namespace
 
 void launch_bucket_split(const BucketSplit& split, const Groups& groups, const Stream& stream) {
+  constexpr int kLimit = 96 * 1024;
   const Buckets& buckets = split.buckets;
   const int shared_bytes = Sort::shared_bytes(buckets.chunk_length.divisor, 1 << buckets.low_bits);
-  const auto try_chunks = [&](bool is_first_try) {
-    stream.launch<split_buckets, kThreads, 96 * 1024>(buckets.chunks(), shared_bytes, split, groups,
-                                                      is_first_try);
-  };
-  try_chunks(true);
+  stream.launch<split_buckets, kThreads, kLimit>(buckets.chunks(), shared_bytes, split, groups);
   launch_scan(split.tallies, stream, split.pending);
-  try_chunks(false);
+  stream.launch<split_pending_chunks, kThreads, kLimit>(split.second_try_blocks, shared_bytes,
+                                                        split, groups);
 }
 
 }  // namespace baracuda::cuda

@@ -9,7 +9,7 @@ namespace {
 // The bits of a key that are left to the split of each bucket, or -1 if splits do not suit.
 int low_bits_of_splits(const SortKeys& keys) {
   // Each bucket takes a block, so they have to be few or large.
-  constexpr int64_t kFewBuckets = 1024, kLargeBucket = 4096;
+  constexpr int64_t kFewBuckets = 1024, kLargeBucket = 4096, kOneWave = 128;
   const uint32_t last = most(keys.limit, 1) - 1;
   const int bits = std::bit_width(last);
   if (bits <= kMaxSplitBits) return 0;
@@ -20,7 +20,9 @@ int low_bits_of_splits(const SortKeys& keys) {
   const int for_few_chunks = bits - std::bit_width((keys.length - 1u) >> kBitsOfFewChunks);
   const int half = ceil_div(bits, 2), for_high_bits = bits - Buckets::kMaxHighBits;
   const int wanted = for_few_chunks >= kFewestBits ? least(half, for_few_chunks) : half;
-  const int low_bits = least(std::max({wanted, for_large_buckets, for_high_bits}), most_bits);
+  const int for_busy_blocks =
+      least<int>(for_large_buckets, std::bit_width(uint64_t(last * keys.rows / kOneWave)));
+  const int low_bits = least(std::max({wanted, for_busy_blocks, for_high_bits}), most_bits);
   const bool pays =
       low_bits >= for_large_buckets || keys.rows * ((last >> low_bits) + 1) <= kFewBuckets;
   // The split of the buckets has a tally for each group.
@@ -36,20 +38,36 @@ int tile_bits_for(const SortKeys& keys, const Device& device) {
                     kMaxSplitTileBits);
 }
 
+int64_t tiles_per_row(const SortKeys& keys, int tile_bits) {
+  return ((keys.length - 1) >> tile_bits) + 1;
+}
+
+// The tiles' bits for a split at once, or 0 if it does not suit. Each tile reads all the tallies of
+// its row, so only those that have few can be smaller.
+int tile_bits_at_once(const SortKeys& keys, int bins, const Device& device) {
+  constexpr int64_t kMaxTallies = 32 * 1024, kFewTallies = 8 * 1024;
+  constexpr int kMinTileBits = 10;
+  for (int bits = kMinTileBits; device.cooperates && bits <= Split::kMaxTileBitsAtOnce; ++bits) {
+    const int64_t tiles = tiles_per_row(keys, bits);
+    const int64_t most_tallies = bits < Split::kMaxTileBitsAtOnce ? kFewTallies : kMaxTallies;
+    if (keys.rows * tiles <= device.multiprocessors && tiles * bins <= most_tallies) return bits;
+  }
+  return 0;
+}
+
+bool has_bins_in_bytes(const SortKeys& keys) { return keys.limit <= Split::kMaxGroupsInBytes; }
+
 void lay_out_split(GroupPlan& plan, Workspace& workspace, const Device& device) {
-  // A tile of a split at once reads all the tallies of its row. Very few tiles can be smaller.
-  constexpr int64_t kMaxTalliesAtOnce = 16 * 1024, kVeryFew = 16;
   const SortKeys& keys = plan.keys;
-  const auto tiles_of = [&](int bits) { return int64_t{((keys.length - 1) >> bits) + 1}; };
   Split& split = plan.split;
   split.bins = keys.limit + 1;
-  const int bits =
-      Split::kTileBitsAtOnce - (keys.rows * tiles_of(Split::kTileBitsAtOnce) < kVeryFew);
-  split.is_at_once = device.cooperates && keys.rows * tiles_of(bits) <= device.multiprocessors &&
-                     tiles_of(bits) * split.bins <= kMaxTalliesAtOnce;
-  split.tile_bits = split.is_at_once ? bits : tile_bits_for(keys, device);
-  split.tiles_per_row = Divider(tiles_of(split.tile_bits));
+  const int bits_at_once = tile_bits_at_once(keys, split.bins, device);
+  split.is_at_once = bits_at_once > 0;
+  split.tile_bits = split.is_at_once ? bits_at_once : tile_bits_for(keys, device);
+  split.tiles_per_row = Divider(tiles_per_row(keys, split.tile_bits));
   split.tallies = Tallies::take(keys.rows * split.tiles_per_row.divisor, split.bins, workspace);
+  if (!split.is_at_once && has_bins_in_bytes(keys))
+    split.bin_bytes = workspace.take<uint32_t>(int64_t{split.tallies.tiles} << split.tile_bits);
 }
 
 void lay_out_bucket_split(GroupPlan& plan, int low_bits, Workspace& workspace,
@@ -74,6 +92,7 @@ void lay_out_bucket_split(GroupPlan& plan, int low_bits, Workspace& workspace,
                                 chunk_length, workspace);
   if (low_bits == 0) return;
   split.tallies = Tallies::take(split.buckets.chunks(), 1 << low_bits, workspace);
+  split.second_try_blocks = least<int64_t>(split.buckets.chunks(), 2 * device.multiprocessors);
   split.pending = workspace.take<uint32_t>((1 + split.buckets.chunks()) * sizeof(uint32_t));
 }
 
@@ -99,9 +118,9 @@ void tune_for_cuda(GroupPlan& plan, Workspace& workspace, const Device& device) 
   const int low_bits = low_bits_of_splits(keys);
   if (low_bits == 0) {
     // A split's tile writes to all of the row, which gets slower the more pages that has. But it
-    // also writes the inverse of its own places.
+    // also writes the inverse of its own places, and moves less if its bins fit in bytes.
     constexpr int kLongRow = 3 << 24;
-    const bool gathers = keys.length > kLongRow && !plan.needs_inverse;
+    const bool gathers = keys.length > kLongRow && !plan.needs_inverse && !has_bins_in_bytes(keys);
     plan.kernel = gathers ? Kernel::kGatheredBuckets : Kernel::kSplit;
     return gathers ? lay_out_bucket_split(plan, 0, workspace, device)
                    : lay_out_split(plan, workspace, device);

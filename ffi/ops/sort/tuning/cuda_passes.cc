@@ -41,6 +41,7 @@ Windows cut_windows(const SortKeys& keys, const Device& device) {
   // The first of the two sorts writes to more pages, so it takes the fewer bits.
   if (windows.is_sorted_twice) windows.bits = (std::bit_width(last) + Windows::kPaneBits) / 2;
   windows.count = (last >> windows.bits) + 1;
+  windows.panes = (last >> Windows::kPaneBits) + 1;
   return windows;
 }
 
@@ -87,8 +88,14 @@ void take_tables(Passes& passes, const SortKeys& keys, Workspace& workspace, con
 }
 
 void take_sizes(Windows& windows, const SortKeys& keys, Workspace& workspace) {
-  const int panes = windows.is_sorted_twice ? ((keys.length - 1) >> Windows::kPaneBits) + 1 : 0;
-  windows.sizes = workspace.take<uint32_t>(keys.rows * (windows.count + panes) * sizeof(uint32_t));
+  const auto take_for_each_row = [&](int words) {
+    return workspace.take<uint32_t>(keys.rows * words * sizeof(uint32_t));
+  };
+  windows.sizes = take_for_each_row(windows.count);
+  if (!windows.is_sorted_twice) return;
+  windows.pane_sizes = take_for_each_row(windows.panes);
+  windows.sorted_tiles = take_for_each_row(windows.count);
+  windows.tickets = workspace.take<uint64_t>(sizeof(uint64_t));
 }
 
 }  // namespace baracuda
