@@ -10,9 +10,7 @@ import pytest
 
 import jax_baracuda as jb
 
-# Several processes share the GPU, so each takes memory as it needs it. The huge tests, which run
-# alone, need most of it.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# The huge tests need most of the GPU's memory.
 if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # JAX refuses both names at once.
     os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.92")
 # Autotuning takes time and memory, and changes none of the programs' results.
@@ -60,6 +58,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_configure(config):
+    # Several processes share the GPU, so each takes memory as it needs it. The huge tests run
+    # alone, and memory that was taken in pieces would have no room for their arrays.
+    runs_alone = config.getoption("markexpr").startswith("huge")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", str(runs_alone).lower())
     if config.getoption("--quick-compile"):  # XLA then reads its flags again for each program.
         os.environ["XLA_FLAGS"] += " --xla_flags_reset=true"
 
