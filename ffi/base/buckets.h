@@ -59,7 +59,7 @@ struct Buckets {
   // The keys of all lower buckets.
   JB_INLINE uint32_t start(uint32_t row, int bucket) const {
     const uint32_t tiles = tiles_per_row.divisor;
-    return starts.before(bucket, (row + 1) * tiles) - starts.before(bucket, row * tiles);
+    return starts.between(bucket, row * tiles, (row + 1) * tiles);
   }
 
   JB_INLINE uint32_t size(uint32_t row, int bucket) const {

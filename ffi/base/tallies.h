@@ -32,6 +32,10 @@ struct Tallies {
   JB_INLINE uint32_t& before(uint32_t bin, uint32_t tile) const {
     return data[int64_t{bin / kTogether} * (1 + tiles) + tile].word[bin % kTogether];
   }
+
+  JB_INLINE uint32_t between(uint32_t bin, uint32_t first_tile, uint32_t end_tile) const {
+    return before(bin, end_tile) - before(bin, first_tile);
+  }
 };
 
 }  // namespace baracuda

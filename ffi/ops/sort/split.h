@@ -1,4 +1,9 @@
 // On CUDA, a *split* sorts the places of long rows by up to nine bits of their keys, by counting.
+//
+// A tile's *offset* for a bin takes a slot in the sorted tile to its place in the sorted row. It
+// counts the keys of the other tiles that go before:
+//
+//   the earlier tiles' keys up to the bin's end + the later tiles' keys up to its start
 
 #pragma once
 

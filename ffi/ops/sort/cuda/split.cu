@@ -6,7 +6,6 @@
 
 #include "cuda/staging.cuh"
 #include "cuda/tallies.h"
-#include "ops/sort/cuda/bin_shares.cuh"
 #include "ops/sort/cuda/launch.h"
 #include "ops/sort/cuda/split_tile.cuh"
 
@@ -67,9 +66,26 @@ __global__ void __launch_bounds__(kThreads, 3) tally_tiles(const __grid_constant
 // Whether the tally has left the block's bins as bytes, and none was too large for that.
 JB_DEVICE bool has_bin_bytes(const Split& split) {
   constexpr int kTooLarge = Split::kMaxGroupsInBytes;
-  const Tallies& tallies = split.tallies;
-  return split.bin_bytes && (split.bins <= kTooLarge || tallies.before(kTooLarge, blockIdx.x) ==
-                                                            tallies.own(kTooLarge, blockIdx.x));
+  return split.bin_bytes && (split.bins <= kTooLarge ||
+                             split.tallies.between(kTooLarge, blockIdx.x, blockIdx.x + 1) == 0);
+}
+
+// Finds where the tile's keys of each bin go, in thread `bin % kThreads`. It ends with a barrier.
+JB_DEVICE void find_starts(const GroupPlan& plan, const SplitTile& tile, uint32_t* starts) {
+  const Split& split = plan.split;
+  const uint32_t first = blockIdx.x - tile.number, end = first + split.tiles_per_row.divisor;
+  uint32_t lower = 0;
+  JB_NO_UNROLL
+  for (int bin = thread_index(); bin - thread_index() < split.bins; bin += kThreads) {
+    const bool exists = bin < split.bins;
+    const uint32_t earlier = exists ? split.tallies.between(bin, first, blockIdx.x) : 0;
+    const uint32_t total = exists ? split.tallies.between(bin, first, end) : 0;
+    const Scanned scanned = scan_sum<kThreads>(total);
+    if (exists) starts[bin] = lower + scanned.before + earlier;
+    tile.write_count(plan, bin, total);
+    lower += scanned.total;
+    __syncthreads();
+  }
 }
 
 __global__ void __launch_bounds__(kThreads, 2) split_tiles(const __grid_constant__ GroupPlan plan) {
@@ -88,17 +104,11 @@ __global__ void __launch_bounds__(kThreads, 2) split_tiles(const __grid_constant
     prefetch_span(plan.keys.data + (tile.row_start(plan) + tile.column) * width,
                   tile.count * width);
   }
-  const bool takes_bytes = has_bin_bytes(split);
-  // Adding its bin's to a slot will give its place in the sorted row.
+  // A warp that has no bins looks, so that no thread waits for memory twice.
+  __shared__ bool takes_bytes;
+  if (thread_index() == kThreads - kWarpSize - 1) takes_bytes = has_bin_bytes(split);
   uint32_t* const offsets = sort.spare();
-  const uint32_t first = blockIdx.x - tile.number, end = first + split.tiles_per_row.divisor;
-  find_starts<kThreads>(
-      split.bins, 0,
-      [&](int bin) { return scanned_share(split.tallies, bin, first, blockIdx.x, end); },
-      [&](int bin, uint32_t start, uint32_t total) {
-        offsets[bin] = start;
-        tile.write_count(plan, bin, total);
-      });
+  find_starts(plan, tile, offsets);
 
   uint32_t entries[kEach];
   if (takes_bytes) {

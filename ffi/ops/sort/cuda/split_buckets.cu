@@ -1,14 +1,14 @@
 // Splits each bucket by the low bits of its keys.
 //
-// A chunk needs the tallies of the others in its bucket, its *peers*. Those start at about the same
-// time, so it *posts* its own and waits for theirs, which saves a pass over the words. It gives up
-// if they are many or do not come. Then the tallies are scanned, and it tries again.
+// A chunk needs to know where the bins start in the others of its bucket, its *peers*. Those run at
+// about the same time, so it *posts* its own starts and waits for theirs, which saves a pass over
+// the words. It gives up if they are many or do not come. Then the posts are scanned, and it tries
+// again.
 
 #include "cuda/bucket_reader.cuh"
 #include "cuda/counting_sort.cuh"
 #include "cuda/relaxed.cuh"
 #include "cuda/tallies.h"
-#include "ops/sort/cuda/bin_shares.cuh"
 #include "ops/sort/cuda/launch.h"
 
 namespace baracuda::cuda {
@@ -18,32 +18,51 @@ constexpr int kThreads = 512, kEach = BucketSplit::kMaxChunkLength / kThreads;
 using Sort = CountingSort<kThreads, kEach>;
 static_assert(1 << kMaxSplitBits <= kThreads, "each bin has a thread");
 
-// It tells a post from the zero that was there before. No tally of a row reaches it.
+// It tells a post from the zero that was there before. No offset reaches it.
 constexpr uint32_t kMark = 1u << 31;
 
-// Adds up the peers' posts of one bin, with their marks. It is false if some do not come.
-JB_DEVICE bool wait_for_posts(const uint32_t* posts, const BucketChunk& chunk, BinShare& share) {
-  // A poll takes about a microsecond.
-  constexpr int kBatch = 6, kMaxPolls = 64;
-  for (int first = 0, polls = 0; first < chunk.peers;) {
-    uint32_t seen[kBatch], in_all = kMark;
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      const int peer = first + k;
-      seen[k] = peer < chunk.peers ? load_relaxed(posts + peer * Tallies::kTogether) : kMark;
+// Adds the peers' posts to a bin's offset in its bucket, with their marks. The last bin's ends are
+// not posted, and so are left out.
+struct BinOfChunk {
+  const Tallies& posts;
+  const BucketChunk& chunk;
+  // In the batch.
+  uint32_t first_peer;
+  int bin;
+  bool is_last;
+
+  // It is false if some do not come.
+  JB_DEVICE bool wait_for_posts(uint32_t& offset) const {
+    // A poll takes about a microsecond.
+    constexpr int kBatch = 6, kMaxPolls = 64;
+    const uint32_t* const ends = &posts.own(bin + !is_last, first_peer);
+    const uint32_t* const starts = &posts.own(bin, first_peer + 1);
+    for (int first = is_last ? chunk.earlier : 0, polls = 0; first < chunk.peers - 1;) {
+      uint32_t seen[kBatch], in_all = kMark;
+      JB_UNROLL
+      for (int k = 0; k < kBatch; ++k) {
+        const int other = first + k;
+        const uint32_t* const post =
+            (other < chunk.earlier ? ends : starts) + other * Tallies::kTogether;
+        seen[k] = other < chunk.peers - 1 ? load_relaxed(post) : kMark;
+      }
+      JB_UNROLL
+      for (const uint32_t post : seen) in_all &= post;
+      if (!in_all && ++polls == kMaxPolls) return false;
+      if (!in_all) continue;
+      JB_UNROLL
+      for (const uint32_t post : seen) offset += post;
+      first += kBatch;
     }
-    JB_UNROLL
-    for (const uint32_t post : seen) in_all &= post;
-    if (!in_all && ++polls == kMaxPolls) return false;
-    if (!in_all) continue;
-    JB_UNROLL
-    for (const uint32_t post : seen) {
-      share.total += post;
-      if (first++ < chunk.earlier) share.earlier += post;
-    }
+    return true;
   }
-  return true;
-}
+
+  JB_DEVICE void add_scanned_posts(uint32_t& offset) const {
+    const uint32_t own = first_peer + chunk.earlier;
+    if (!is_last) offset += posts.between(bin + 1, first_peer, own);
+    offset += posts.between(bin, own + 1, first_peer + chunk.peers);
+  }
+};
 
 JB_DEVICE void load_words(const BucketSplit& split, const BucketChunk& chunk, const Sort& sort,
                           uint32_t (&words)[kEach]) {
@@ -77,35 +96,36 @@ JB_DEVICE void split_chunk(const BucketSplit& split, const Groups& groups, uint3
   const Sort sort(chunk.count, bins, split.place_bits);
   uint32_t words[kEach];
   load_words(split, chunk, sort, words);
-  // Adding its bin's to a slot will give its place in the sorted row.
+  // They hold the tallies at first.
   uint32_t* const offsets = sort.spare();
   sort.count(words, [&](int bin, uint32_t slot, uint32_t tally) {
-    if (kIsFirstTry) store_relaxed(&split.tallies.own(bin, number), tally | kMark);
-    offsets[bin] = -slot;
+    if (kIsFirstTry) store_relaxed(&split.tallies.own(bin, number), slot | kMark);
+    offsets[bin] = tally;
   });
   bool gives_up = kIsFirstTry && chunk.peers > kMaxPeers;
   if (!gives_up) sort.place(words);
 
-  BinShare share = {};
-  if (const int bin = thread_index(), first = number - chunk.earlier; bin < bins && !gives_up) {
+  const BinOfChunk own = {split.tallies, chunk, number - chunk.earlier, thread_index(),
+                          thread_index() == bins - 1};
+  uint32_t tally = 0;
+  if (own.bin < bins && !gives_up) {
+    uint32_t offset = own.is_last ? chunk.begin : 0;
     if (kIsFirstTry)
-      gives_up = !wait_for_posts(&split.tallies.own(bin, first), chunk, share);
+      gives_up = !own.wait_for_posts(offset);
     else
-      share = scanned_share(split.tallies, bin, first, number, first + chunk.peers);
+      own.add_scanned_posts(offset);
+    tally = replace(offsets[own.bin], chunk.bucket_start + (offset & ~kMark));
   }
   if (__syncthreads_or(gives_up)) {
     if (thread_index() == 0) split.pending[0] = is_pending = true;
     return;
   }
-  find_starts<kThreads>(
-      bins, chunk.bucket_start,
-      [&](int) { return BinShare{share.earlier & ~kMark, share.total & ~kMark}; },
-      [&](int bin, uint32_t start, uint32_t total) {
-        offsets[bin] += start;
-        const uint32_t group = chunk.bucket * bins + bin;
-        if (chunk.earlier == 0 && group < buckets.limit)
-          groups.counts[int64_t{chunk.row} * groups.num_groups + group] = total;
-      });
+  const uint32_t group = chunk.bucket * bins + own.bin;
+  if (chunk.earlier == 0 && own.bin < bins && group < buckets.limit) {
+    const uint32_t next =
+        own.is_last ? chunk.bucket_start + chunk.bucket_size - chunk.count : offsets[own.bin + 1];
+    groups.counts[int64_t{chunk.row} * groups.num_groups + group] = tally + next - offsets[own.bin];
+  }
 
   const int64_t row_start = int64_t{chunk.row} * buckets.length;
   int32_t* const order = pinned(groups.order + row_start);

@@ -154,16 +154,16 @@ JB_DEVICE void wait_for_tiles(const uint32_t* sorted_tiles, uint32_t tiles) {
   __syncthreads();
 }
 
-// The tickets go to the tiles of a window, and then to the panes of the one that is `lag` before.
+// The tickets go to the tiles of a window, and then to the panes of the one before. Nearer ones
+// would wait, and the cache would have lost earlier ones.
 __global__ void __launch_bounds__(kThreads, 2)
     sort_and_write_panes(const __grid_constant__ Windows windows, int32_t* inverse, int length,
-                         uint32_t all_windows, Divider windows_per_row, Divider steps,
-                         uint32_t lag) {
+                         uint32_t all_windows, Divider windows_per_row, Divider steps) {
   if (is_needless(windows.verdict)) return;
   const int tiles = (1 << windows.bits) / kTilePairs;
   uint32_t number = take_ticket(windows.tickets);
   const int step = steps.take_digit(number);
-  if (step >= tiles) number -= lag;
+  if (step >= tiles) --number;
   if (number >= all_windows) return;
   uint32_t row = number;
   const int start = windows_per_row.take_digit(row) << windows.bits;
@@ -201,13 +201,11 @@ void launch_unsort(const SortKeys& keys, const Windows& windows, const int32_t* 
     return stream.launch<write_panes, kThreads>(keys.rows * windows.panes, kSharedBytes, windows,
                                                 inverse, keys.length, Divider(windows.panes));
   }
-  // With fewer places between a pane and its tiles it would wait, and with more miss the cache.
-  constexpr int kLagBits = 21;
-  const uint32_t lag = 1 << most(kLagBits - windows.bits, 0), all = keys.rows * windows.count;
+  const uint32_t all = keys.rows * windows.count;
   const int steps = (kTilesPerPane + 1) << (windows.bits - Windows::kPaneBits);
-  stream.launch<sort_and_write_panes, kThreads>(int64_t{all + lag} * steps, kSharedBytes, windows,
+  stream.launch<sort_and_write_panes, kThreads>(int64_t{all + 1} * steps, kSharedBytes, windows,
                                                 inverse, keys.length, all, Divider(windows.count),
-                                                Divider(steps), lag);
+                                                Divider(steps));
 }
 
 }  // namespace baracuda::cuda

@@ -45,17 +45,15 @@ int64_t tiles_per_row(const SortKeys& keys, int tile_bits) {
 // The tiles' bits for a split at once, or 0 if it does not suit. Each tile reads all the tallies of
 // its row, so only those that have few can be smaller.
 int tile_bits_at_once(const SortKeys& keys, int bins, const Device& device) {
-  constexpr int64_t kMaxTallies = 32 * 1024, kFewTallies = 8 * 1024;
+  constexpr int64_t kMaxTallies = 32 * 1024;
   constexpr int kMinTileBits = 10;
   for (int bits = kMinTileBits; device.cooperates && bits <= Split::kMaxTileBitsAtOnce; ++bits) {
     const int64_t tiles = tiles_per_row(keys, bits);
-    const int64_t most_tallies = bits < Split::kMaxTileBitsAtOnce ? kFewTallies : kMaxTallies;
+    const int64_t most_tallies = kMaxTallies >> (Split::kMaxTileBitsAtOnce - bits);
     if (keys.rows * tiles <= device.multiprocessors && tiles * bins <= most_tallies) return bits;
   }
   return 0;
 }
-
-bool has_bins_in_bytes(const SortKeys& keys) { return keys.limit <= Split::kMaxGroupsInBytes; }
 
 void lay_out_split(GroupPlan& plan, Workspace& workspace, const Device& device) {
   const SortKeys& keys = plan.keys;
@@ -66,7 +64,7 @@ void lay_out_split(GroupPlan& plan, Workspace& workspace, const Device& device) 
   split.tile_bits = split.is_at_once ? bits_at_once : tile_bits_for(keys, device);
   split.tiles_per_row = Divider(tiles_per_row(keys, split.tile_bits));
   split.tallies = Tallies::take(keys.rows * split.tiles_per_row.divisor, split.bins, workspace);
-  if (!split.is_at_once && has_bins_in_bytes(keys))
+  if (!split.is_at_once && keys.limit <= Split::kMaxGroupsInBytes)
     split.bin_bytes = workspace.take<uint32_t>(int64_t{split.tallies.tiles} << split.tile_bits);
 }
 
@@ -118,9 +116,9 @@ void tune_for_cuda(GroupPlan& plan, Workspace& workspace, const Device& device) 
   const int low_bits = low_bits_of_splits(keys);
   if (low_bits == 0) {
     // A split's tile writes to all of the row, which gets slower the more pages that has. But it
-    // also writes the inverse of its own places, and moves less if its bins fit in bytes.
+    // also writes the inverse of its own places.
     constexpr int kLongRow = 3 << 24;
-    const bool gathers = keys.length > kLongRow && !plan.needs_inverse && !has_bins_in_bytes(keys);
+    const bool gathers = keys.length > kLongRow && !plan.needs_inverse;
     plan.kernel = gathers ? Kernel::kGatheredBuckets : Kernel::kSplit;
     return gathers ? lay_out_bucket_split(plan, 0, workspace, device)
                    : lay_out_split(plan, workspace, device);

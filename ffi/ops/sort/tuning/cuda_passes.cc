@@ -38,8 +38,13 @@ Windows cut_windows(const SortKeys& keys, const Device& device) {
   windows.bits = most<int>(std::bit_width(last / Windows::kMaxCount),
                            least<int>(std::bit_width(last / kFewWindows), Windows::kPaneBits));
   windows.is_sorted_twice = windows.bits > Windows::kPaneBits + kMaxRereadBits;
-  // The first of the two sorts writes to more pages, so it takes the fewer bits.
-  if (windows.is_sorted_twice) windows.bits = (std::bit_width(last) + Windows::kPaneBits) / 2;
+  // The cache holds the panes of small windows until they are written. But the first of the two
+  // sorts writes to more pages, so in a longer row it takes the fewer bits.
+  constexpr uint32_t kCachedBits = 20, kManyWindows = 192;
+  if (windows.is_sorted_twice) {
+    const bool are_small = last >> kCachedBits < kManyWindows;
+    windows.bits = are_small ? kCachedBits : (std::bit_width(last) + Windows::kPaneBits) / 2;
+  }
   windows.count = (last >> windows.bits) + 1;
   windows.panes = (last >> Windows::kPaneBits) + 1;
   return windows;
