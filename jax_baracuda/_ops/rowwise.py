@@ -45,17 +45,21 @@ def expand(x: Array, ndim: int) -> Array:
     return lax.expand_dims(x, range(x.ndim, ndim))
 
 
-def take_or_fill(x: Array, index: Array, fill: Array, mode: str = "fill") -> Array:
-    """The slices of `x` `[*B, N, *F]` at `index` `[*B, M]`, with `fill` where the index is `N`.
+def take(x: Array, index: Array, mode: str) -> Array:
+    """The slices of `x` `[*B, N, *F]` at `index` `[*B, M]`. `mode` is `jnp.take`'s."""
+    return map_rows(functools.partial(jnp.take, axis=0, mode=mode), index.ndim - 1)(x, index)
 
-    `fill` is a scalar or has one element for each row. `mode` is `jnp.take`'s: `"clip"` is faster,
-    but its transpose would add all of the padding to one element.
+
+def take_or_fill(x: Array, index: Array, fill: Array, mode: str = "fill") -> Array:
+    """`take`, with `fill` where the index is `N`.
+
+    `fill` is a scalar or has one element for each row. The mode `"clip"` is faster, but its
+    transpose would add all of the padding to one element.
     """
     axis, padding = index.ndim - 1, expand(fill, x.ndim)
     if x.size == 0:
         return jnp.broadcast_to(padding, index.shape + x.shape[index.ndim :])
-    take = functools.partial(jnp.take, axis=0, mode=mode)
-    taken = map_rows(take, axis)(x, index)
+    taken = take(x, index, mode)
     return jnp.where(expand(index < x.shape[axis], x.ndim), taken, padding)
 
 

@@ -224,8 +224,7 @@ class SegmentSumGrad(OnSegments, Linear):
         if sums.shape[axis + 1 :] == (3,) and sums.dtype.itemsize == 4:
             widths[-1] = (0, 1, 0)
         padded = lax.optimization_barrier(lax.pad(sums, jnp.zeros((), sums.dtype), widths))
-        take = rowwise.map_rows(functools.partial(jnp.take, axis=0, mode="clip"), axis)
-        return take(padded, places)[..., : sums.shape[-1]]
+        return rowwise.take(padded, places, "clip")[..., : sums.shape[-1]]
 
     def transpose(self, cotangent: Array, *operands: Any) -> list[Array | None]:
         return [*self.forward(cotangent, operands[1]), None]
