@@ -97,7 +97,7 @@ def test_bins_that_fit_in_bytes_in_all_tiles_in_some_or_in_none(kernels, dtype):
 
 
 def test_split_at_once_of_full_tiles_of_one_group(kernels):
-    """Their tallies are added in 16 bits."""
+    """The starts of their bins are added in 16 bits."""
     for length, num_groups in [(130 * 4096, 3), (60 * 4096 + 1, 512)]:
         keys = np.full((1, length), 2, np.int32)
         keys[0, -5000:] = kernels.rng.integers(-1, num_groups, 5000)
@@ -134,12 +134,13 @@ def test_buckets_of_too_many_chunks_to_wait_for_beside_smaller_ones(kernels):
         assert kernels.platform == "cpu" or kernels.last_kernel == "split_buckets"
 
 
-@pytest.mark.parametrize(("dtype", "num_groups"), [("i2", 300), ("i4", 512)])
+@pytest.mark.parametrize(("dtype", "num_groups"), [("i1", 300), ("i2", 300), ("i4", 512)])
 def test_very_long_rows_of_few_groups(kernels, dtype, num_groups):
     """The first row is even. The second has a group that fills most tiles, and sparse ones."""
     if kernels.platform == "cpu":
         pytest.skip("only the CUDA kernels change at this size")
-    keys = kernels.rng.integers(-9, num_groups + 9, (2, 3 * 2**24 + 5), dtype)
+    top = min(num_groups + 9, np.iinfo(dtype).max)
+    keys = kernels.rng.integers(-9, top, (2, 3 * 2**24 + 5), dtype)
     keys[1, 5000:-5000] = 3
     order, counts = kernels.call(GroupBy("native", num_groups), keys)
     for row, row_order, row_counts in zip(keys, order, counts, strict=True):
