@@ -45,8 +45,8 @@ JB_DEVICE T* pinned(T* address) {
 // A number that all lanes have. The compiler then knows that, and cannot work it out anew for each
 // use, as it would to save a register. The whole warp has to call it.
 //
-// A loop around votes or shuffles needs bounds that are known to be uniform. Otherwise each of
-// those, in the loop and after it, gets a check for diverged lanes and a second form.
+// Unless the bounds of a loop around votes or shuffles are known to be uniform, each of those, in
+// the loop and after it, gets a check for diverged lanes and a second form.
 JB_DEVICE uint32_t uniform(uint32_t number) { return __shfl_sync(kAllLanes, number, 0); }
 
 // The same for an address in shared memory.

@@ -67,6 +67,7 @@ class CountingSort {
     });
     __syncthreads();
 
+    // This loop's bounds are not uniform, since those made `sort_tiles_by_bucket` 4% slower.
     uint32_t earlier = 0;
     JB_NO_UNROLL
     for (int bin = thread_index(); bin - thread_index() < bins_; bin += kThreads) {

@@ -22,6 +22,7 @@ struct Split {
   Divider tiles_per_row;
   // Whether all the tiles run at once, so that one kernel does everything.
   bool is_at_once;
+  // A split at once keeps the starts of its tiles' bins there, in a layout of its own.
   Tallies tallies;
   // If not null, the tally leaves each key's bin here as a byte, so that the sort has less to read.
   uint32_t* bin_bytes;  // [tiles, 2^tile_bits / 4]
@@ -39,7 +40,7 @@ struct BucketSplit {
   // [rows, length]: the sorted tiles, of *words* that hold a key's low bits above its place.
   uint32_t* words;
   int place_bits;
-  // Of the chunks.
+  // Where the bins start in each chunk.
   Tallies tallies;
   // Whether any chunk is left for a second try, and then whether each is.
   uint32_t* pending;
