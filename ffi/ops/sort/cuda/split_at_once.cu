@@ -8,6 +8,7 @@
 #include "cuda/vectors.cuh"
 #include "ops/sort/cuda/launch.h"
 #include "ops/sort/cuda/split_tile.cuh"
+#include "ops/sort/cuda/write_order.cuh"
 
 namespace baracuda::cuda {
 namespace {
@@ -90,17 +91,8 @@ __global__ void __launch_bounds__(kThreads, 1)
       tile.write_count(plan, bin, tallies[bin] + offsets[bin + 1] - offsets[bin]);
   }
 
-  int32_t* const order = pinned(plan.groups.order + tile.row_start(plan));
-  const auto write = [&](auto also) {
-    sort.finish([&](uint32_t entry, uint32_t slot) {
-      const uint32_t to = offsets[sort.bin_of(entry)] + slot;
-      order[to] = tile.place(entry);
-      also(tile.place(entry), to);
-    });
-  };
-  if (!plan.groups.inverse) return write([](uint32_t, uint32_t) {});
-  int32_t* const inverse = pinned(plan.groups.inverse + tile.row_start(plan));
-  write([&](uint32_t place, uint32_t to) { inverse[place] = to; });
+  write_order(sort, offsets, plan.groups, tile.row_start(plan),
+              [&](uint32_t entry) { return tile.place(entry); });
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "cuda/relaxed.cuh"
 #include "cuda/tallies.h"
 #include "ops/sort/cuda/launch.h"
+#include "ops/sort/cuda/write_order.cuh"
 
 namespace baracuda::cuda {
 namespace {
@@ -127,18 +128,9 @@ JB_DEVICE void split_chunk(const BucketSplit& split, const Groups& groups, uint3
     groups.counts[int64_t{chunk.row} * groups.num_groups + group] = tally + next - offsets[own.bin];
   }
 
-  const int64_t row_start = int64_t{chunk.row} * buckets.length;
-  int32_t* const order = pinned(groups.order + row_start);
   const uint32_t place_mask = (1u << split.place_bits) - 1;
-  const auto write = [&](auto also) {
-    sort.finish([&](uint32_t word, uint32_t slot) {
-      const uint32_t to = offsets[sort.bin_of(word)] + slot;
-      order[to] = word & place_mask;
-      also(word & place_mask, to);
-    });
-  };
-  if (!groups.inverse) return write([](uint32_t, uint32_t) {});
-  write([&](uint32_t place, uint32_t to) { groups.inverse[row_start + place] = to; });
+  write_order(sort, offsets, groups, int64_t{chunk.row} * buckets.length,
+              [&](uint32_t word) { return word & place_mask; });
 }
 
 __global__ void __launch_bounds__(kThreads, 2)
