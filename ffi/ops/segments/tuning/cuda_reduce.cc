@@ -40,11 +40,10 @@ int lanes_for(int64_t columns, int64_t max_lanes) {
   return best;
 }
 
-void set_wide_lanes(ReduceSegmentsPlan& plan, int64_t max_lanes, bool writes_much) {
+int wide_lanes(const ReduceSegmentsPlan& plan, int64_t max_lanes, bool writes_much) {
   const int vector_size = wide_vector_size(plan.width);
-  int lanes = lanes_for(plan.features / vector_size, max_lanes);
-  if (writes_much) lanes = round_up(lanes, kSectorBytes / (vector_size * plan.width));
-  set_lanes(plan, lanes, vector_size);
+  const int lanes = lanes_for(plan.features / vector_size, max_lanes);
+  return writes_much ? round_up(lanes, kSectorBytes / (vector_size * plan.width)) : lanes;
 }
 
 // A whole warp on each slice reads memory faster, but leaves twice the states at each boundary
@@ -61,10 +60,11 @@ bool cut_short_segments(ReduceSegmentsPlan& plan, const Room& room, bool writes_
       size > kShortSegment * segments) {
     return false;
   }
-  set_wide_lanes(plan, cuda::kWarpSize, writes_much);
-  const int64_t groups = plan.by_groups.divisor, slots = groups * kPieceSlots;
+  const int lanes = wide_lanes(plan, cuda::kWarpSize, writes_much);
+  const int64_t groups = kPortionThreads / lanes, slots = groups * kPieceSlots;
   // What the longer pieces leave of the workspace has to hold the longer table of chunks.
   if (least(slots, kMaxOrderedSlots) < 2 * room.min_slots()) return false;
+  set_lanes(plan, lanes, wide_vector_size(plan.width));
   room.cut(plan, slots, kMaxOrderedSlots, groups * kChunkSlices * segments / (size + segments));
   return true;
 }
@@ -72,7 +72,7 @@ bool cut_short_segments(ReduceSegmentsPlan& plan, const Room& room, bool writes_
 void cut_wide_slices(ReduceSegmentsPlan& plan, const Room& room, bool writes_much) {
   plan.kernel = ReduceSegmentsPlan::Kernel::kWideSlices;
   if (cut_short_segments(plan, room, writes_much)) return;
-  set_wide_lanes(plan, kMaxWideLanes, writes_much);
+  set_lanes(plan, wide_lanes(plan, kMaxWideLanes, writes_much), wide_vector_size(plan.width));
   const int vector_bytes = wide_vector_size(plan.width) * plan.width;
   const bool writes_many = plan.partition.size < int64_t{8} * plan.partition.segments;
   const int64_t bytes = writes_many ? kWideBytesIfWritesMany : kWideBytes;
