@@ -33,7 +33,8 @@ __global__ void __launch_bounds__(kThreads, 4)
   JB_NO_UNROLL
   for (; left > 0; order += count, left -= count, count = least(left, kRound)) {
     reader.map(count);
-    uint32_t tile_columns[kSteps], in_tiles[kSteps];
+    // Without the zeros they would keep their registers during the next map.
+    uint32_t tile_columns[kSteps] = {}, in_tiles[kSteps] = {};
     JB_UNROLL
     for (int i = 0; i < kSteps; ++i) {
       const int* const shift = reader.shift(i);
