@@ -7,9 +7,10 @@
 
 namespace baracuda::cuda {
 
+template <int kMaxBits>
 class PeerFinder {
  public:
-  // For numbers of up to `bits` bits, at most 12.
+  // For numbers of up to `bits` bits.
   JB_DEVICE explicit PeerFinder(int bits) : bits_(bits), minus_one_((bits - 32) >> 31) {}
 
   // The whole warp has to call it.
@@ -18,11 +19,12 @@ class PeerFinder {
       return all_of(peers, lanes_with_bit(number, bit), lanes_with_bit(number, bit + 1));
     };
     uint32_t peers = agree(agree(agree(kAllLanes, 0), 2), 4);
-    if (bits_ <= 6) return peers;
-    peers = agree(peers, 6);
-    if (bits_ <= 8) return peers;
-    peers = agree(peers, 8);
-    return bits_ <= 10 ? peers : agree(peers, 10);
+    JB_UNROLL
+    for (int bit = 6; bit < kMaxBits; bit += 2) {
+      if (bits_ <= bit) break;
+      peers = agree(peers, bit);
+    }
+    return peers;
   }
 
  private:

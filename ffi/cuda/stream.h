@@ -39,10 +39,17 @@ class Stream {
   // it has to stay within the 99 KiB that the smallest cards allow.
   template <auto kKernel, int kThreads, int kLimit = 80 * 1024, class... Arguments>
   void launch(int64_t blocks, int shared_bytes, const Arguments&... arguments) const {
+    launch_sized<kKernel, kLimit>(blocks, kThreads, shared_bytes, arguments...);
+  }
+
+  // For a kernel that takes blocks of any size.
+  template <auto kKernel, int kLimit, class... Arguments>
+  void launch_sized(int64_t blocks, int threads, int shared_bytes,
+                    const Arguments&... arguments) const {
     if (blocks == 0) return;
     cudaLaunchConfig_t config = {};
     config.gridDim = dim3(check_block_count(blocks));
-    config.blockDim = dim3(kThreads);
+    config.blockDim = dim3(threads);
     config.dynamicSmemBytes = shared_bytes;
     config.stream = stream_;
     cudaLaunchAttribute cooperative = {cudaLaunchAttributeCooperative};

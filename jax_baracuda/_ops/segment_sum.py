@@ -30,8 +30,8 @@ from jax_baracuda._primitive.rules import with_primitive
 _NAME = "segment_sum"
 # On a GPU a table lies in shared memory. Slices of up to four elements can be sorted into buckets
 # that each have one, and then go into this many segments at most.
-_GPU_TABLE_BYTES = 8 * 1024
-_MAX_IN_BUCKETS = {1: 2**20, 2: 2**19, 3: 2**18, 4: 2**18}
+_GPU_TABLE_BYTES = 32 * 1024
+_MAX_IN_BUCKETS = {1: 2**20, 2: 2**19, 3: 2**19, 4: 2**18}
 
 
 def segment_sum(
@@ -184,7 +184,7 @@ class SumIntoBins(_ByIds):
         if not self.in_buckets:
             return 2 * sums_bytes * (length // max(sums.size, 8192) + 1)
         # Each slice with its id, the tiles' tallies, the chunks' tables, and each bucket's table.
-        return (11 if rows[0].size == length else 21) * length + sums_bytes + 4 * _GPU_TABLE_BYTES
+        return (11 if rows[0].size == length else 21) * length + sums_bytes + 2 * _GPU_TABLE_BYTES
 
 
 @with_primitive

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import selection_reference
 from direct import Kernels
-from samples import assert_same, small_integers
+from samples import assert_same, random_bits, small_integers
 
 import jax_baracuda as jb
-from jax_baracuda._ops.segment_sum import _MAX_IN_BUCKETS, SumIntoBins
+from jax_baracuda._ops.segment_sum import _GPU_TABLE_BYTES, _MAX_IN_BUCKETS, SumIntoBins
 
 
 def draw_ids(kernels, shape, num_segments):
     ids = kernels.rng.integers(-1, num_segments + 1, shape, np.int32)
     # These differ from an id that is in range only in bits that no lane votes on.
-    strays = ids + np.int32(kernels.pick([2**12, 2**16, -(2**31) + 1]))
+    strays = ids + np.int32(kernels.pick([2**14, 2**16, 2**27, -(2**31) + 1]))
     return kernels.pick(
         [ids, np.sort(ids), ids % 3, 0 * ids, np.where(kernels.mask(shape), strays, ids)]
     )
@@ -31,8 +31,8 @@ def check(kernels, data, ids, num_segments, in_buckets=False):
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "u8"])
 def test_sums_match_numpy(kernels, dtype):
     for length in [1, 33, 2047, 4096, 4097, 70_001] * 2:
-        rows, features = kernels.pick([1, 3]), kernels.pick([1, 1, 2, 3, 4, 8])
-        most = 8192 // np.dtype(dtype).itemsize // features
+        rows, features = kernels.pick([1, 3]), kernels.pick([1, 1, 2, 3, 4, 7, 8])
+        most = _GPU_TABLE_BYTES // np.dtype(dtype).itemsize // features
         num_segments = kernels.pick([1, most, min(kernels.length(most), most)])
         data = small_integers((rows, length, features), dtype)
         ids = draw_ids(kernels, kernels.pick([(length,), (rows, length)]), num_segments)
@@ -40,27 +40,58 @@ def test_sums_match_numpy(kernels, dtype):
     kernels.assert_reached("bins")
 
 
-@pytest.mark.parametrize(("features", "num_segments"), [(1, 2048), (3, 600), (7, 290)])
-def test_few_repeats_among_neighbours_and_then_many(kernels, features, num_segments):
-    """Ids come in threes here and there, beside one that is 1,024 larger and so has their mark."""
-    ids = kernels.rng.integers(-1, num_segments, 96 * 730, np.int32)
-    ids[5::96] = ids[9::96] = ids[::96] % 1024
-    ids[7::96] = ids[5::96] + 1024
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("features", "num_segments"), [(1, 4096), (1, 100), (3, 600), (7, 290), (8, 5)]
+)
+def test_ids_that_repeat_seldom_often_and_in_long_runs(kernels, dtype, features, num_segments):
+    """Neighbours come in threes here and there, and in one step of five they are all alike."""
+    ids = kernels.rng.integers(-1, num_segments, 96 * 1500, np.int32)
+    ids[1::96] = ids[3::96] = ids[::96]
+    ids[:48_000].reshape(-1, 32)[::5] = 2
     ids[-3000:] %= 5
-    data = small_integers((1, len(ids), features), np.float32)
+    ids[60_000:70_000], ids[70_000:80_000] = 3, num_segments
+    data = small_integers((1, len(ids), features), dtype)
     check(kernels, data, ids, num_segments)
-    data = kernels.rng.standard_normal(data.shape, np.float32)
-    first, again = (
-        kernels.call(SumIntoBins("native", 1, num_segments), data, ids) for _ in range(2)
-    )
-    assert_same(again[0], first[0])
+    data = kernels.rng.standard_normal(data.shape, dtype)
+    op = SumIntoBins("native", 1, num_segments)
+    assert_same(kernels.call(op, data, ids)[0], kernels.call(op, data, ids)[0])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_term_that_looks_like_a_claim_is_a_nan(kernels, dtype):
+    """Its bits are those with which a lane marks a bin. No other sum may notice."""
+    data, ids = np.ones(20_000, dtype), np.arange(20_000, dtype=np.int32) % 1500
+    data[7::1500] = np.inf
+    data.view(f"u{data.itemsize}")[7::1500] += 1
+    expected = np.where(np.arange(1500) == 7, np.nan, np.bincount(ids)).astype(dtype)
+    (sums,) = kernels.call(SumIntoBins("native", 0, 1500), data, ids)
+    assert_same(sums, expected, any_nan=True)
+
+
+@pytest.mark.parametrize("num_segments", [1, 700])
+def test_integers_of_eight_bytes_carry_and_wrap(kernels, num_segments):
+    data = random_bits((2, 50_001, 3), np.dtype("i8"))
+    check(kernels, data, draw_ids(kernels, data.shape[:2], num_segments), num_segments)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i4"])
+@pytest.mark.parametrize(("features", "num_segments"), [(6, 585), (31, 9), (61, 134), (64, 128)])
+def test_slices_of_many_parts(kernels, dtype, features, num_segments):
+    data = small_integers((2, 5001, features), dtype)
+    check(kernels, data, draw_ids(kernels, (2, 5001), num_segments), num_segments)
+
+
+def test_row_whose_chunks_run_in_several_waves(kernels):
+    data = small_integers((1, 2**22 + 5, 7), "f4")
+    check(kernels, data, kernels.rng.integers(-1, 301, data.shape[1], np.int32), 300)
 
 
 @pytest.mark.parametrize("features", [1, 2, 3, 4])
 def test_sums_by_way_of_buckets_match_numpy(kernels, features):
     if kernels.platform == "cpu":
         pytest.skip("only CUDA has buckets")
-    fewest, most = 2048 // features + 1, _MAX_IN_BUCKETS[features]
+    fewest, most = _GPU_TABLE_BYTES // (4 * features) + 1, _MAX_IN_BUCKETS[features]
     for length in [1, 2048, 2049, 20_001, 150_001] * 2:
         rows = kernels.pick([1, 3])
         num_segments = kernels.pick([fewest, most, min(fewest + kernels.length(most), most)])
@@ -71,7 +102,9 @@ def test_sums_by_way_of_buckets_match_numpy(kernels, features):
     kernels.assert_reached("buckets")
 
 
-@pytest.mark.parametrize(("features", "num_segments"), [(1, 2**20), (2, 2**19 - 5), (4, 5000)])
+@pytest.mark.parametrize(
+    ("features", "num_segments"), [(1, 2**20), (2, 2**19 - 5), (3, 2**19), (4, 5000)]
+)
 def test_buckets_that_are_searched_in_many_tiles(kernels, features, num_segments):
     if kernels.platform == "cpu":
         pytest.skip("only CUDA has buckets")
@@ -120,12 +153,24 @@ def test_cpu_rounds_a_long_sum_once_and_keeps_infinities(dtype, num_segments):
     assert_same(sums[:3], np.array([math.fsum(data[6:]), np.inf, np.nan], dtype), any_nan=True)
 
 
-@pytest.mark.skipif("cuda" not in jb.native_platforms(), reason="no CUDA kernels")
+needs_cuda_build = pytest.mark.skipif("cuda" not in jb.native_platforms(), reason="no CUDA kernels")
+
+
+@needs_cuda_build
+def test_cuda_has_room_for_tables_of_every_size():
+    kernels, data, ids = Kernels("cuda"), np.ones(9, "f4"), np.ones(9, np.int32)
+    for num_segments in range(1, _GPU_TABLE_BYTES // 4 + 1):
+        plan = kernels.plan(SumIntoBins("native", 0, num_segments), data, ids)
+        assert plan["kernel"] == "sum_into_bins"
+
+
+@needs_cuda_build
 @pytest.mark.parametrize(
     ("dtype", "features", "num_segments", "message"),
     [
-        ("f8", 1, 1025, "may have 8192 bytes, got 8200"),
-        ("f4", 5, 410, "may have 8192 bytes, got 8200"),
+        ("f8", 1, 4097, "may have 32768 bytes, got 32776"),
+        ("f4", 5, 1639, "may have 32768 bytes, got 32780"),
+        ("f4", 65, 1, "may have 64 elements, got 65"),
         *[("f4", k, most + 1, f"may be {most} segments") for k, most in _MAX_IN_BUCKETS.items()],
     ],
 )

@@ -28,7 +28,7 @@ from jax_baracuda._ops.segment_index import SegmentIndex
 from jax_baracuda._ops.segment_reduce import SegmentReduce
 from jax_baracuda._ops.segment_scan import Recurrence, SegmentScan
 from jax_baracuda._ops.segment_softmax import SegmentSoftmax, SegmentSoftmaxGrad
-from jax_baracuda._ops.segment_sum import _MAX_IN_BUCKETS, SumIntoBins
+from jax_baracuda._ops.segment_sum import _GPU_TABLE_BYTES, _MAX_IN_BUCKETS, SumIntoBins
 from jax_baracuda._ops.true_indices import TrueIndices
 from jax_baracuda._ops.unique import Unique
 from jax_baracuda._ops.unique_consecutive import UniqueConsecutive
@@ -41,6 +41,8 @@ STATIC_BYTES = {
     "split_buckets": 2560,
     "split_pending_chunks": 2560,
     "sort_slices_by_bucket": 128,
+    "sum_buckets_into_bins": 1536,
+    "sum_into_bins": 0,
     "hash_packed_rows": 1280,
 }
 
@@ -122,12 +124,13 @@ def sorting_problems(kernels, elements):
     keys = Type((rows, length), kernels.pick(INTEGERS))
     yield GroupBy("native", groups, kernels.chance(0.5)), keys
     ids = keys.update(dtype=np.dtype("i4"))
-    terms = Type((rows, length, 2), kernels.pick([np.float32, np.int64]))
-    yield SumIntoBins("native", 1, min(kernels.length(512), 512)), terms, ids
+    terms = Type((rows, length, kernels.pick([1, 2, 7])), kernels.pick([np.float32, np.int64]))
+    most = _GPU_TABLE_BYTES // (terms.shape[2] * terms.dtype.itemsize)
+    yield SumIntoBins("native", 1, min(kernels.length(2 * most), most)), terms, ids
     if kernels.platform == "cuda":
         features = kernels.pick([1, 2, 3, 4])
-        most = _MAX_IN_BUCKETS[features]
-        op = SumIntoBins("native", 1, min(2048 // features + kernels.length(most), most), True)
+        in_table, most = _GPU_TABLE_BYTES // (4 * features), _MAX_IN_BUCKETS[features]
+        op = SumIntoBins("native", 1, min(in_table + kernels.length(most), most), True)
         yield op, Type((min(rows, 2**34 // most), length, features), "f4"), Type((length,), "i4")
 
     key, size = kernels.pick(NUMBERS), min(kernels.length(2 * length), MAX_LENGTH)

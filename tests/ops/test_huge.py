@@ -310,13 +310,15 @@ def test_inverse_whose_windows_have_many_panes(need, length):
     )
 
 
-def test_segment_sum_of_narrow_slices(need, rows):
+@pytest.mark.parametrize("count", [5000, 9000], ids=["in a table", "in buckets"])
+def test_segment_sum_of_narrow_slices(need, rows, count):
     rows //= 2
     need(16 * rows * COLUMNS)
-    x, ids = on_device((rows, COLUMNS), np.int32), np.arange(COLUMNS, dtype=np.int32) * 7 % 5003
-    sums = run_to_ends(jax.vmap(lambda x: jb.segment_sum(x, ids, 5000)), x, target="segment_sum")
+    x = on_device((rows, COLUMNS), np.int32)
+    ids = np.arange(COLUMNS, dtype=np.int32) * 7 % (count + 3)
+    sums = run_to_ends(jax.vmap(lambda x: jb.segment_sum(x, ids, count)), x, target="segment_sum")
     host = on_host(ends(rows), np.int32)
-    assert_same(sums, np.stack([selection_reference.segment_sum(row, ids, 5000) for row in host]))
+    assert_same(sums, np.stack([selection_reference.segment_sum(row, ids, count) for row in host]))
 
 
 def test_most_groups(need):

@@ -4,10 +4,8 @@
 
 namespace baracuda {
 
-void BinsPlan::cut(int64_t slices, int64_t table_bytes, Workspace& workspace) {
-  chunk_length = static_cast<int>(slices);
-  chunks_per_row = kernel == Kernel::kBuckets ? buckets.chunks_per_row
-                                              : Divider(ceil_div<int64_t>(length, slices));
+void BinsPlan::cut(int64_t chunks, int64_t table_bytes, Workspace& workspace) {
+  chunks_per_row = Divider(chunks);
   tables = workspace.take<std::byte>(check_block_count(num_chunks()) * table_bytes);
 }
 
@@ -51,6 +49,7 @@ Planned<BinsPlan> plan_segment_sum(const Call& call) {
   plan.features = static_cast<int>(features);
   plan.num_segments = plan.table_segments = static_cast<int>(num_segments);
   on_cuda ? tune_for_cuda(plan, workspace) : tune_for_cpu(plan, workspace);
+  if (plan.rounds.loads_whole_parts) summary.vector_bytes *= plan.features / plan.rounds.parts;
   return {plan, summary};
 }
 

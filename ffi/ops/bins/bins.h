@@ -21,7 +21,37 @@ struct Records {
   uint16_t* ids;  // [rows, length], in that case
 };
 
+// On CUDA, how a block takes a chunk that has no buckets. It has a thread for each part of some
+// consecutive slices, its *step*, and loads a *round* of steps at a time. A row's chunks take its
+// rounds in turn, so that together they read it from end to end.
+struct Rounds {
+  // For each multiprocessor. More would only leave more tables to add up.
+  static constexpr int kBlocks = 3;
+
+  // The floats of a part share the search for their peers, which integers do not need.
+  static constexpr int most_features(bool is_float, int width) {
+    return is_float ? kVectorBytes / width : 1;
+  }
+
+  // Of each slice, and of each bin.
+  int parts, copies;
+  int warps, step;
+  // Whether a part is aligned for one access.
+  bool loads_whole_parts;
+};
+
 struct BinsPlan {
+  // Each warp of a block has a table, and together they have to fit on the smallest cards.
+  static constexpr int kMaxWarps = 8, kBlockBytes = 96 * 1024;
+  // So many blocks of buckets share a multiprocessor.
+  static constexpr int kBucketBlocks = 2;
+
+  // A bucket's table leaves a block all its warps. Stored programs rely on this, so it may only
+  // grow.
+  static constexpr int bucket_segments(int features) {
+    return std::bit_floor(kBlockBytes / kMaxWarps / (features * sizeof(uint32_t)));
+  }
+
   enum class Kernel { kNone, kChunks, kBuckets };
   static constexpr std::string_view kKernelNames[] = {"none", "sum_into_bins",
                                                       "sum_buckets_into_bins"};
@@ -40,8 +70,10 @@ struct BinsPlan {
   // of consecutive ones, and each chunk has the records of one bucket.
   Buckets buckets;
   Records records;
+  Rounds rounds;
 
   int table_segments;
+  // On the CPU, a chunk is so many consecutive slices.
   int chunk_length;
   Divider chunks_per_row;
   // [rows, chunks_per_row, bins()]
@@ -56,27 +88,8 @@ struct BinsPlan {
     return bucket + buckets.chunk_length.divide(buckets.start(row, bucket));
   }
 
-  // Cuts each row into chunks of up to so many slices, and gives them their tables.
-  void cut(int64_t slices, int64_t table_bytes, Workspace& workspace);
-
-  // Some consecutive slices of a row, with their ids, and the table of their sums.
-  template <class T, class Bin>
-  struct Chunk {
-    const T* data;
-    const int32_t* ids;
-    int length;
-    Bin* table;
-  };
-
-  template <class T, class Bin = T>
-  JB_INLINE Chunk<T, Bin> chunk(uint32_t number) const {
-    uint32_t row = number;
-    const int column = chunks_per_row.take_digit(row) * chunk_length;
-    const int64_t first = int64_t{row} * length + column;
-    return {reinterpret_cast<const T*>(data) + first * features,
-            ids + (shared_ids ? column : first), least(chunk_length, length - column),
-            reinterpret_cast<Bin*>(tables) + int64_t{number} * bins()};
-  }
+  // Cuts each row into so many chunks, and gives them their tables.
+  void cut(int64_t chunks, int64_t table_bytes, Workspace& workspace);
 
   // Integers of either sign are added as unsigned ones, which wrap.
   template <class Visit>

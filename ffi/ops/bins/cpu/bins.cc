@@ -40,8 +40,14 @@ using Bin = std::conditional_t<std::is_same_v<T, double>, CompensatedSum,
 // `kFeatures` is the plan's number of features, or 0 for any.
 template <class T, int kFeatures>
 void add_chunk(const BinsPlan& plan, uint32_t number) {
-  const auto [data, ids, length, table] = plan.chunk<T, Bin<T>>(number);
+  uint32_t row = number;
+  const int column = plan.chunks_per_row.take_digit(row) * plan.chunk_length;
+  const int length = least(plan.chunk_length, plan.length - column);
+  const int64_t first = int64_t{row} * plan.length + column;
   const size_t features = kFeatures ? kFeatures : plan.features;
+  const T* const data = reinterpret_cast<const T*>(plan.data) + first * features;
+  const int32_t* const ids = plan.ids + (plan.shared_ids ? column : first);
+  Bin<T>* const table = reinterpret_cast<Bin<T>*>(plan.tables) + int64_t{number} * plan.bins();
   const uint32_t num_segments = plan.num_segments;
   const bool is_uncached = plan.bins() * sizeof(Bin<T>) > kCachedTableBytes;
   std::fill_n(table, plan.bins(), Bin<T>{});

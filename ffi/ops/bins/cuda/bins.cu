@@ -5,122 +5,104 @@
 #include "cuda/bucket_reader.cuh"
 #include "cuda/buckets.cuh"
 #include "cuda/reduce.cuh"
-#include "cuda/staging.cuh"
 #include "ops/bins/cuda/records.h"
-#include "ops/bins/cuda/repeats.cuh"
 #include "ops/bins/cuda/tables.cuh"
 
 namespace baracuda::cuda {
 namespace {
 
-constexpr int kThreads = 256, kWarps = kThreads / kWarpSize;
+constexpr int kWarps = BinsPlan::kMaxWarps, kThreads = kWarps * kWarpSize;
 
-// A thread loads `kFeatures` of a slice together, while the L1 cache has their sector.
+// A thread takes parts of `kFeatures`. Its next round is in flight while it adds one.
 template <class T, int kFeatures>
-__global__ void __launch_bounds__(kThreads, 4)
+__global__ void __launch_bounds__(kThreads, Rounds::kBlocks)
     sum_into_bins(const __grid_constant__ BinsPlan plan) {
-  constexpr int kBatch = kFeatures == 1 ? 8 : 16 / sizeof(T), kRound = kBatch * kThreads;
-  const BinsPlan::Chunk<T, T> chunk = plan.chunk<T>(blockIdx.x);
-  const int length = chunk.length, features = kFeatures == 1 ? 1 : plan.features;
-  const auto prefetch = [&](int first) {
-    if (thread_index() > 0 || first >= length) return;
-    const int count = least(length - first, kRound);
-    prefetch_span(chunk.ids + first, count * sizeof(int32_t));
-    prefetch_span(chunk.data + first * features, count * features * sizeof(T));
-  };
-  prefetch(0);
-  Tables<T, kThreads> tables(plan);
-  RepeatFinder<kWarps, kBatch> finder(plan.table_segments);
-  JB_NO_UNROLL
-  for (int done = 0; done < length; done += kRound) {
-    prefetch(done + kRound);
-    const int first = done + thread_index(), left = length - first;
-    const int32_t* const own_ids = pinned(chunk.ids + first);
-    uint32_t ids[kBatch];
+  using Part = Pack<T, kFeatures>;
+  constexpr int kSteps = sizeof(Part) == 4 ? 8 : 4;
+  const int parts = plan.rounds.parts, step = plan.rounds.step, slice = threadIdx.x / parts;
+  uint32_t row = blockIdx.x;
+  const int first = plan.chunks_per_row.take_digit(row) * kSteps * step;
+  const int stride = plan.chunks_per_row.divisor * kSteps * step;
+  const int64_t start = int64_t{row} * plan.length + first;
+  const int32_t* ids = plan.ids + (plan.shared_ids ? first : start) + slice;
+  const Part* terms = reinterpret_cast<const Part*>(plan.data) + start * parts + threadIdx.x;
+  Pack<Addend<T, kFeatures>, kSteps> next;
+  const auto load_steps = [&](int left, auto read) {
     JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) ids[k] = k * kThreads < left ? own_ids[k * kThreads] : ~0u;
-    Addend<T, kFeatures> batch[kBatch];
-    const auto load_terms = [&](int feature) {
-      const T* const slices = pinned(chunk.data + (first * features + feature));
-      JB_UNROLL
-      for (int k = 0; k < kBatch; ++k) {
-        batch[k].id = ids[k];
-        JB_UNROLL
-        for (int i = 0; i < kFeatures; ++i) {
-          const bool exists = k * kThreads < left && feature + i < features;
-          batch[k].terms[i] = exists ? slices[k * kThreads * features + i] : 0;
-        }
-      }
-    };
-    const auto add_all_features = [&](auto add) {
-      JB_NO_UNROLL
-      for (int feature = 0; feature < features; feature += kFeatures) {
-        if (feature > 0) load_terms(feature);
-        JB_UNROLL
-        for (int k = 0; k < kBatch; ++k) add(k, feature, features - feature);
-      }
-    };
-    load_terms(0);
-    if (uint32_t repeats[kBatch]; tables.kNeedsOrder && finder.find(ids, repeats)) {
-      add_all_features([&](int k, int feature, int count) {
-        tables.add_with_repeats(batch[k], repeats[k], feature, count);
-      });
-      continue;
+    for (int i = 0; i < kSteps; ++i) {
+      next[i] = {kNoId};
+      if (i * step < left) next[i] = {uint32_t(ids[i * step]), read(terms + i * step * parts)};
     }
-    uint32_t peers[kBatch];
-    JB_UNROLL
-    for (int k = 0; k < kBatch; ++k) peers[k] = tables.peers_of(ids[k]);
-    add_all_features(
-        [&](int k, int feature, int count) { tables.add(batch[k], peers[k], feature, count); });
+    ids = pinned(ids + stride);
+    terms = pinned(terms + int64_t{stride} * parts);
+  };
+  const auto load_next = [&](int left) {
+    left = slice < step ? left - slice : 0;
+    if constexpr (kFeatures == 2 || kFeatures == 4) {
+      if (plan.rounds.loads_whole_parts)
+        return load_steps(left, [](const Part* from) { return load<Part>(from); });
+    }
+    load_steps(left, [](const Part* from) { return *from; });
+  };
+  load_next(plan.length - first);
+  Tables<T, kFeatures> tables(uniform(plan.num_segments), parts, plan.rounds.copies);
+  JB_NO_UNROLL
+  for (int left = plan.length - first; left > 0;) {
+    const auto batch = next;
+    load_next(left -= stride);
+    tables.add(batch);
   }
-  tables.write_total(chunk.table);
+  tables.write_totals(reinterpret_cast<T*>(plan.tables) + int64_t{blockIdx.x} * plan.bins());
 }
 
-// A warp takes consecutive records of its block's chunk. Marks would cost more than votes here,
-// since the tables keep the shared memory busy.
+// A warp takes consecutive records of its block's chunk. It maps the next ones while some are in
+// flight, and loads them while it adds those.
 template <class T, int kFeatures>
-__global__ void __launch_bounds__(kThreads, 3)
+__global__ void __launch_bounds__(kThreads, BinsPlan::kBucketBlocks)
     sum_buckets_into_bins(const __grid_constant__ BinsPlan plan) {
-  constexpr int kWords = Records::words_for(kFeatures), kSteps = 8, kRound = kSteps * kWarpSize;
+  constexpr int kWords = Records::words_for(kFeatures), kSteps = 8;
   using Record = Pack<uint32_t, kWords>;
-  alignas(kVectorBytes) __shared__ uint32_t heads[kWarps][kSteps], lists[kWarps][kRound];
+  alignas(kVectorBytes) __shared__ uint32_t heads[kWarps][kSteps];
   const Buckets& buckets = plan.buckets;
   const auto chunk = BucketChunk::find<kThreads>(buckets);
   if (chunk.bucket + 1 >= buckets.count) return;
   const int warp = uniform(threadIdx.x / kWarpSize), each = ceil_div<uint32_t>(chunk.count, kWarps);
   const int first = least(warp * each, chunk.count);
-  BucketReader<kSteps> reader(buckets, chunk, first, uniform(heads[warp]), uniform(lists[warp]));
+  ShortBucketReader<kSteps> reader(buckets, chunk, first, uniform(heads[warp]));
   const int64_t own_start = int64_t{chunk.row} * plan.length + lane();
   const Record* const records = pinned(reinterpret_cast<Record*>(plan.records.words) + own_start);
-  Tables<T, kThreads> tables(plan);
-  JB_NO_UNROLL
-  for (int left = least(chunk.count - first, each); left > 0;) {
-    const int count = reader.map_some(least(left, kRound));
-    Addend<T, kFeatures> batch[kSteps];
+  int left = least(chunk.count - first, each), count;
+  const auto map_next = [&] { left -= count = reader.map_some(least(left, kSteps * kWarpSize)); };
+  Pack<Addend<T, kFeatures>, kSteps> next;
+  const auto load_next = [&] {
     JB_UNROLL
     for (int i = 0; i < kSteps; ++i) {
-      const int* const shift = reader.shift(i);
-      Record record = filled<kWords>(~0u);
-      batch[i].id = ~0u;
+      const int shift = reader.shift(i);
+      Record record = filled<kWords>(kNoId);
+      next[i].id = kNoId;
       if (i * kWarpSize < count - lane()) {
-        record = load_last(records + *shift + i * kWarpSize);
-        if (kFeatures == kWords)
-          batch[i].id = (plan.records.ids + own_start + *shift)[i * kWarpSize];
+        record = load_last(records + shift + i * kWarpSize);
+        if (kFeatures == kWords) next[i].id = (plan.records.ids + own_start + shift)[i * kWarpSize];
       }
-      if (kFeatures < kWords) batch[i].id = record[kWords - 1];
+      if (kFeatures < kWords) next[i].id = record[kWords - 1];
       JB_UNROLL
-      for (int k = 0; k < kFeatures; ++k) batch[i].terms[k] = bit_cast<T>(record[k]);
+      for (int k = 0; k < kFeatures; ++k) next[i].terms[k] = bit_cast<T>(record[k]);
     }
-    JB_UNROLL
-    for (int i = 0; i < kSteps; ++i) {
-      if (i * kWarpSize >= count) break;
-      tables.add(batch[i], tables.peers_of(batch[i].id));
-    }
-    left -= count;
+  };
+  map_next();
+  load_next();
+  Tables<T, kFeatures> tables(BinsPlan::bucket_segments(kFeatures));
+  JB_NO_UNROLL
+  while (left + count > 0) {
+    const bool has_records = count > 0;
+    map_next();
+    const auto batch = next;
+    load_next();
+    if (has_records) tables.add(batch);
   }
   const int64_t table = int64_t{chunk.row} * plan.chunks_per_row.divisor +
                         plan.first_table(chunk.row, chunk.bucket) + chunk.earlier;
-  tables.write_total(reinterpret_cast<T*>(plan.tables) + table * plan.bins());
+  tables.write_totals(reinterpret_cast<T*>(plan.tables) + table * plan.bins());
 }
 
 // Adds some neighbouring bins at once.
@@ -166,21 +148,7 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 template <class T, bool kHasBuckets>
-void launch(const BinsPlan& plan, const Stream& stream) {
-  const int shared_bytes = kWarps * table_pitch<T>(plan) * sizeof(T);
-  const auto add = [&]<int kFeatures>(std::integral_constant<int, kFeatures>) {
-    if constexpr (kHasBuckets) {
-      stream.launch<sum_buckets_into_bins<T, kFeatures>, kThreads>(plan.num_chunks(), shared_bytes,
-                                                                   plan);
-    } else {
-      stream.launch<sum_into_bins<T, kFeatures == 1 ? 1 : 4>, kThreads>(plan.num_chunks(),
-                                                                        shared_bytes, plan);
-    }
-  };
-  if (plan.features == 1) add(std::integral_constant<int, 1>{});
-  if (plan.features == 2) add(std::integral_constant<int, 2>{});
-  if (plan.features == 3) add(std::integral_constant<int, 3>{});
-  if (plan.features > 3) add(std::integral_constant<int, 4>{});
+void launch_sum_of_tables(const BinsPlan& plan, const Stream& stream) {
   // Eight lanes read whole sectors.
   constexpr int kBins = kHasBuckets ? kVectorBytes / sizeof(T) : 1;
   const int64_t columns = ceil_div<int64_t>(int64_t{plan.num_segments} * plan.features, kBins);
@@ -192,16 +160,49 @@ void launch(const BinsPlan& plan, const Stream& stream) {
                                                 Divider(blocks_per_row));
 }
 
+// Calls `visit` with a number of features, from one to `kMax`, as a constant.
+template <int kMax, class Visit>
+void visit_features(int features, Visit visit) {
+  if constexpr (kMax > 1) {
+    if (features < kMax) return visit_features<kMax - 1>(features, visit);
+  }
+  visit(std::integral_constant<int, kMax>{});
+}
+
+template <class T>
+void launch_rounds(const BinsPlan& plan, const Stream& stream) {
+  const Rounds& rounds = plan.rounds;
+  visit_features<Rounds::most_features(std::is_floating_point_v<T>, sizeof(T))>(
+      plan.features / rounds.parts, [&]<int kFeatures>(std::integral_constant<int, kFeatures>) {
+        const int bytes =
+            Tables<T, kFeatures>::bytes(plan.num_segments, rounds.parts * rounds.copies);
+        stream.launch_sized<sum_into_bins<T, kFeatures>, BinsPlan::kBlockBytes>(
+            plan.num_chunks(), rounds.warps * kWarpSize, rounds.warps * bytes, plan);
+      });
+  launch_sum_of_tables<T, /*kHasBuckets=*/false>(plan, stream);
+}
+
+// A block takes all the shared memory that it may. A third beside two would leave the L1 cache too
+// small for the loads in flight, and so would static arrays of over 1 KiB.
+template <class T>
+void launch_buckets(const BinsPlan& plan, const Stream& stream) {
+  launch_records(plan, stream);
+  visit_features<Records::kMaxFeatures>(
+      plan.features, [&]<int kFeatures>(std::integral_constant<int, kFeatures>) {
+        stream.launch<sum_buckets_into_bins<T, kFeatures>, kThreads, BinsPlan::kBlockBytes>(
+            plan.num_chunks(), BinsPlan::kBlockBytes, plan);
+      });
+  launch_sum_of_tables<T, /*kHasBuckets=*/true>(plan, stream);
+}
+
 }  // namespace
 
 void run(const BinsPlan& plan, const Stream& stream) {
-  const bool has_buckets = plan.kernel == BinsPlan::Kernel::kBuckets;
-  if (has_buckets) launch_records(plan, stream);
   plan.visit_term([&]<class T>(T) {
     if constexpr (sizeof(T) == 4) {
-      if (has_buckets) return launch<T, true>(plan, stream);
+      if (plan.kernel == BinsPlan::Kernel::kBuckets) return launch_buckets<T>(plan, stream);
     }
-    launch<T, false>(plan, stream);
+    launch_rounds<T>(plan, stream);
   });
 }
 

@@ -18,7 +18,8 @@ void tune_for_cpu(BinsPlan& plan, Workspace& workspace) {
   const auto worthwhile = static_cast<int64_t>(std::sqrt(terms / plan.bins()) / 2);
   const int64_t room = workspace.size() / plan.rows / table_bytes;
   const int64_t chunks = std::min({kMaxChunks, terms / kMinChunkTerms, worthwhile, room});
-  plan.cut(ceil_div<int64_t>(plan.length, most<int64_t>(chunks, 1)), table_bytes, workspace);
+  plan.chunk_length = ceil_div<int64_t>(plan.length, most<int64_t>(chunks, 1));
+  plan.cut(ceil_div<int64_t>(plan.length, plan.chunk_length), table_bytes, workspace);
 }
 
 }  // namespace baracuda
