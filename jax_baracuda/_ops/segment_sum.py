@@ -146,11 +146,12 @@ class SegmentSum(_ByIds, Composite):
             return False
         features, width = math.prod(shape), data.dtype.itemsize
         bins = self.num_segments * features
-        if platform == "cuda":  # Tables pay only in long rows.
+        if platform == "cuda":
+            if length < max(2048, bins // 2):  # Each row of a batch has to pay for its tables.
+                return False
             if self._fits_table(data):
-                return features <= 8 and length >= 2**17
-            fits_buckets = width <= 4 and self.num_segments <= _MAX_IN_BUCKETS.get(features, 0)
-            return fits_buckets and length >= max(2**17, bins // 2)
+                return features <= 8
+            return width <= 4 and self.num_segments <= _MAX_IN_BUCKETS.get(features, 0)
         # Grouping costs about as much as three bins for each segment, and one for two slices.
         # Terms that have to be widened first cost a pass more.
         is_cheaper = bins <= 3 * self.num_segments + length // 2
@@ -184,7 +185,7 @@ class SumIntoBins(_ByIds):
         if not self.in_buckets:
             return 2 * sums_bytes * (length // max(sums.size, 8192) + 1)
         # Each slice with its id, the tiles' tallies, the chunks' tables, and each bucket's table.
-        return (11 if rows[0].size == length else 21) * length + sums_bytes + 2 * _GPU_TABLE_BYTES
+        return (11 if rows[0].size == length else 21) * length + sums_bytes + _GPU_TABLE_BYTES
 
 
 @with_primitive

@@ -56,7 +56,8 @@ def test_any_rank_and_nothing_to_add(platform, implementation):
 
 def test_long_rows_of_few_and_of_many_segments(platform):
     for calls, problems in [
-        (small_sum(platform), [((100_003,), 3), ((100_003,), 200_000), ((100_003, 16), 3000)]),
+        (small_sum(platform), [((2047,), 3), ((100_003,), 300_000), ((100_003, 16), 3000)]),
+        (["segment_sum"], [((2048,), 3), ((100_003,), 200_000), ((4097, 3), 2731)]),
         (GROUPED_SUM, [((4097, 3, 43), 513), ((100_003, 4), 200_000)]),
     ]:
         with Cases("native", *calls) as cases:
@@ -97,7 +98,7 @@ def test_sums_without_grouping_are_mapped_and_transposed():
 
 @pytest.mark.skipif("cuda" not in jb.native_platforms(), reason="no CUDA kernels")
 def test_export_holds_each_platforms_own_steps(platform):
-    data, ids = small_integers((5000, 3), np.float32), random_keys(5000, 2000)
+    data, ids = small_integers((1500, 3), np.float32), random_keys(1500, 2000)
     exported = jax.export.export(
         jax.jit(lambda *args: jb.segment_sum(*args, 2000)),
         platforms=("cpu", "cuda", "tpu"),

@@ -276,12 +276,12 @@ def test_nan_in_a_sum_raises_unless_its_id_is_dropped():
 @pytest.mark.usefixtures("on_cpu")
 @pytest.mark.parametrize("built_for", jb.native_platforms())
 def test_explain_has_a_plan_for_each_call_and_xla_sorts_nothing(built_for):
-    ops = sorted(each.removesuffix("_parts") for each in calls_with(small_sum(built_for)))
-    for length in (9, 100_000):
+    for length, sum_calls in [(9, small_sum(built_for)), (100_000, ("segment_sum",))]:
+        ops = sorted(each.removesuffix("_parts") for each in calls_with(sum_calls))
         shapes = jax.eval_shape(lambda *arguments: arguments, *operands(2, length=length))
         plans = jb.explain(program, *shapes, platform=built_for)
         assert sorted(plan.op for plan in plans) == ops
         assert all(plan.deterministic and not plan.fuses for plan in plans)
-        assert [plan.op for plan in plans if not plan.bit_exact] == [small_sum(built_for)[-1]]
+        assert [plan.op for plan in plans if not plan.bit_exact] == [sum_calls[-1]]
         lowered = jax.jit(program).trace(*shapes).lower(lowering_platforms=(built_for,))
         assert not re.search(r"stablehlo\.(sort|while)", lowered.as_text())
