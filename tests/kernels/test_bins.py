@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import selection_reference
 from direct import Kernels
+from programs import needs_cuda_build
 from samples import assert_same, random_bits, small_integers
 
-import jax_baracuda as jb
 from jax_baracuda._ops.segment_sum import _GPU_TABLE_BYTES, _MAX_IN_BUCKETS, SumIntoBins
 
 
@@ -151,9 +151,6 @@ def test_cpu_rounds_a_long_sum_once_and_keeps_infinities(dtype, num_segments):
     data[:4], ids[:6] = [np.inf, 1, np.inf, -np.inf], [1, 1, 2, 2, 1, 2]
     (sums,) = Kernels("cpu").call(SumIntoBins("native", 0, num_segments), data, ids)
     assert_same(sums[:3], np.array([math.fsum(data[6:]), np.inf, np.nan], dtype), any_nan=True)
-
-
-needs_cuda_build = pytest.mark.skipif("cuda" not in jb.native_platforms(), reason="no CUDA kernels")
 
 
 @needs_cuda_build

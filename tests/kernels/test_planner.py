@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from direct import AIDES, CARDS, KERNELS, Kernels
 from jax import ShapeDtypeStruct as Type
+from programs import needs_cuda_build
 from samples import BOOL, FLOATS, INTEGERS, NUMBERS, SUMMANDS, WHOLE_BYTES
 from segment_reference import REDUCTIONS, SCANS, result_dtype
 
@@ -179,9 +180,6 @@ def test_every_problem_launches_the_kernel_that_its_plan_and_explain_name(built_
                 assert (told.kernel, told.op, told.index_bits) == case
     assert launched == kernels.names(*KERNELS)
     assert {name for name, *_ in explained} == launched - AIDES
-
-
-needs_cuda_build = pytest.mark.skipif("cuda" not in jb.native_platforms(), reason="no CUDA kernels")
 
 
 @needs_cuda_build

@@ -12,6 +12,7 @@ from programs import (
     assert_trees_same,
     if_native,
     native_calls,
+    needs_cuda_build,
     pull_back,
     run,
     small_sum,
@@ -96,7 +97,7 @@ def test_sums_without_grouping_are_mapped_and_transposed():
     assert_trees_same(results, [sums, taken, 2 * sums])
 
 
-@pytest.mark.skipif("cuda" not in jb.native_platforms(), reason="no CUDA kernels")
+@needs_cuda_build
 def test_export_holds_each_platforms_own_steps(platform):
     data, ids = small_integers((1500, 3), np.float32), random_keys(1500, 2000)
     exported = jax.export.export(

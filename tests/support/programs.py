@@ -9,9 +9,12 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 from samples import assert_same
 
 import jax_baracuda as jb
+
+needs_cuda_build = pytest.mark.skipif("cuda" not in jb.native_platforms(), reason="no CUDA kernels")
 
 NATIVE = {"implementation": "native"}
 # Scripts written before `export_checks` list these by name.
