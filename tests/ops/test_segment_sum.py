@@ -58,7 +58,10 @@ def test_any_rank_and_nothing_to_add(platform, implementation):
 def test_long_rows_of_few_and_of_many_segments(platform):
     for calls, problems in [
         (small_sum(platform), [((2047,), 3), ((100_003,), 300_000), ((100_003, 16), 3000)]),
-        (["segment_sum"], [((2048,), 3), ((100_003,), 200_000), ((4097, 3), 2731)]),
+        (
+            ["segment_sum"],
+            [((2048,), 3), ((100_003,), 3), ((100_003,), 200_000), ((4097, 3), 2731)],
+        ),
         (GROUPED_SUM, [((4097, 3, 43), 513), ((100_003, 4), 200_000)]),
     ]:
         with Cases("native", *calls) as cases:
