@@ -10,7 +10,7 @@ namespace baracuda::cuda {
 template <int kMaxBits>
 class PeerFinder {
  public:
-  // For numbers of up to `bits` bits.
+  // For numbers of up to `bits` bits, which are at most `kMaxBits`.
   JB_DEVICE explicit PeerFinder(int bits) : bits_(bits), minus_one_((bits - 32) >> 31) {}
 
   // The whole warp has to call it.

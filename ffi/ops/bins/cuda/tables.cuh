@@ -154,6 +154,7 @@ class Tables {
     const auto highest = [](uint32_t lanes) { return kWarpSize - 1 - __clz(lanes); };
     JB_NO_UNROLL
     while (lanes) {
+      // The middle test is known when compiling for one column, and then removes the last.
       const bool is_peer = id == __shfl_sync(kAllLanes, id, highest(lanes)) &&
                            (in_column_ == kAllLanes || in_column_ >> highest(lanes) & 1);
       uint32_t peers = __ballot_sync(kAllLanes, is_peer);
@@ -216,7 +217,8 @@ class Tables {
     __syncwarp();
   }
 
-  // Calls `use(place in a plane, feature, total)`, which may write there in the first table.
+  // Calls `use(place in a plane, feature, total)`, which may write there in the first table. The
+  // loop of `reduce_column` would keep the loads of one place from overlapping the next one's.
   template <class Use>
   JB_DEVICE void add_warps(Use use) const {
     __syncthreads();
