@@ -6,41 +6,29 @@
 namespace baracuda::cuda {
 namespace {
 
-constexpr int kThreads = 512, kBatch = 4, kBins = Tallies::kTogether;
+constexpr int kBins = Tallies::kTogether;
 
+// A thread takes one tile at a time, so that a warp reads and writes whole lines.
+template <int kThreads>
 __global__ void __launch_bounds__(kThreads)
     scan_tiles(Vector* tallies, uint32_t tiles, const uint32_t* is_wanted) {
   if (is_wanted && !*is_wanted) return;
   tallies += int64_t{blockIdx.x} * (1 + tiles) + 1;
-  Vector earlier = {}, next[kBatch];
-  const auto load_next = [&](uint32_t first) {
-    JB_UNROLL
-    for (int i = 0; i < kBatch; ++i) next[i] = first + i < tiles ? tallies[first + i] : Vector{};
-  };
-  load_next(kBatch * thread_index());
+  const auto load_tile = [&](uint32_t tile) { return tile < tiles ? tallies[tile] : Vector{}; };
+  Vector earlier = {}, next = load_tile(threadIdx.x);
   JB_NO_UNROLL
-  for (uint32_t done = 0; done < tiles; done += kBatch * kThreads) {
-    const uint32_t first = done + kBatch * thread_index();
-    Vector own[kBatch];
-    uint32_t sums[kBins] = {};
-    JB_UNROLL
-    for (int i = 0; i < kBatch; ++i) {
-      JB_UNROLL
-      for (int bin = 0; bin < kBins; ++bin) own[i].word[bin] = sums[bin] += next[i].word[bin];
-    }
-    load_next(first + kBatch * kThreads);
+  for (uint32_t done = 0; done < tiles; done += kThreads) {
+    const uint32_t tile = done + threadIdx.x;
+    Vector own = next;
+    next = load_tile(tile + kThreads);
     Scanned scanned[kBins];
-    scan_sums<kThreads>(sums, scanned);
+    scan_sums<kThreads>(own.word, scanned);
     JB_UNROLL
     for (int bin = 0; bin < kBins; ++bin) {
-      JB_UNROLL
-      for (Vector& each : own) each.word[bin] += earlier.word[bin] + scanned[bin].before;
+      own.word[bin] += earlier.word[bin] + scanned[bin].before;
       earlier.word[bin] += scanned[bin].total;
     }
-    JB_UNROLL
-    for (int i = 0; i < kBatch; ++i) {
-      if (first + i < tiles) tallies[first + i] = own[i];
-    }
+    if (tile < tiles) tallies[tile] = own;
     __syncthreads();
   }
   if (thread_index() == 0) tallies[-1] = {};
@@ -49,8 +37,13 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 void launch_scan(const Tallies& tallies, const Stream& stream, const uint32_t* is_wanted) {
-  stream.launch<scan_tiles, kThreads>(tallies.bins / kBins, 0, tallies.data, tallies.tiles,
-                                      is_wanted);
+  // A smaller block is done sooner.
+  constexpr int kFewThreads = 256, kManyThreads = 1024;
+  visit_flag(tallies.tiles <= kFewThreads, [&]<bool kAreFew>(std::bool_constant<kAreFew>) {
+    constexpr int kThreads = kAreFew ? kFewThreads : kManyThreads;
+    stream.launch<scan_tiles<kThreads>, kThreads>(tallies.bins / kBins, 0, tallies.data,
+                                                  tallies.tiles, is_wanted);
+  });
 }
 
 }  // namespace baracuda::cuda
