@@ -62,10 +62,6 @@ struct Buckets {
     return starts.between(bucket, row * tiles, (row + 1) * tiles);
   }
 
-  JB_INLINE uint32_t size(uint32_t row, int bucket) const {
-    return start(row, bucket + 1) - start(row, bucket);
-  }
-
   // An empty bucket has one too.
   JB_INLINE int chunks_for(uint32_t size) const {
     return chunk_length.divide(most(size, 1) - 1) + 1;

@@ -45,13 +45,24 @@ class BucketCursor {
     __syncwarp();
   }
 
-  // Takes a tile for each lane, and returns where the last one's stretch ends among the keys. It
+  // For a tile and the one after it: the earlier tiles' keys up to the bucket's start and its end.
+  struct Bounds {
+    uint32_t start, end, next_start, next_end;
+  };
+
+  // Of the next tiles, one for each lane.
+  JB_DEVICE Bounds load_bounds() const {
+    const uint32_t tile = own_tile(), after = least(tile + 1, tiles_);
+    return {at(starts_, tile), at(ends_, tile), at(starts_, after), at(ends_, after)};
+  }
+
+  // Takes those tiles, and returns where the last one's stretch ends among the keys. It
   // calls `list(lanes whose stretches have any of the keys, whether this one's has, its shift)`.
   template <class List>
-  JB_DEVICE int take_stretches(int count, List list) {
-    const uint32_t tile = least(tile_ + lane(), tiles_), after = least(tile + 1, tiles_);
-    const int begin = before(tile) - first_, end = before(after) - first_, head = most(begin, 0);
-    const uint32_t column = (tile << tile_bits_) + (at(starts_, after) - at(starts_, tile));
+  JB_DEVICE int take_stretches(const Bounds& bounds, int count, List list) {
+    const int begin = bounds.end - bounds.start - first_, head = most(begin, 0);
+    const int end = bounds.next_end - bounds.next_start - first_;
+    const uint32_t column = (own_tile() << tile_bits_) + (bounds.next_start - bounds.start);
     const bool has_keys = head < least(end, count);
     if (has_keys) atomicOr(heads_ + uint32_t(head) / kWarpSize, 1u << uint32_t(head) % kWarpSize);
     list(__ballot_sync(kAllLanes, has_keys), has_keys, column - begin);
@@ -75,6 +86,8 @@ class BucketCursor {
   }
 
  private:
+  JB_DEVICE uint32_t own_tile() const { return least(tile_ + lane(), tiles_); }
+
   // Of 32 tiles, `step` apart, those that do not start past the next key.
   JB_DEVICE int count_passed(uint32_t offset, uint32_t step) const {
     const uint32_t tile = least(tile_ + offset + lane() * step, tiles_);
@@ -112,7 +125,7 @@ class BucketReader {
       if (is_listed) next[__popc(listed & lanes_below())] = shift;
       next += __popc(listed);
     };
-    while (cursor_.take_stretches(count, list) < count) continue;
+    while (cursor_.take_stretches(cursor_.load_bounds(), count, list) < count) continue;
     cursor_.end_map(count);
     last_ = list_ - 1;
   }
@@ -134,19 +147,21 @@ class ShortBucketReader {
  public:
   JB_DEVICE ShortBucketReader(const Buckets& buckets, const BucketChunk& chunk, int first,
                               uint32_t* heads)
-      : cursor_(buckets, chunk, first, heads) {}
+      : cursor_(buckets, chunk, first, heads), bounds_(cursor_.load_bounds()) {}
 
   // Maps as many of the next `count` keys as those tiles have, and returns their number.
   JB_DEVICE int map_some(int count) {
     cursor_.begin_map();
-    const int end = cursor_.take_stretches(count, [&](uint32_t listed, bool, uint32_t shift) {
-      // The highest lane that has no more listed ones below it than this one has lanes.
-      int from = 0;
-      JB_UNROLL
-      for (int half = kWarpSize / 2; half > 0; half /= 2)
-        from += __popc(listed << (kWarpSize - from - half)) <= lane() ? half : 0;
-      listed_ = __shfl_sync(kAllLanes, shift, from);
-    });
+    const int end =
+        cursor_.take_stretches(bounds_, count, [&](uint32_t listed, bool, uint32_t shift) {
+          // The highest lane that has no more listed ones below it than this one has lanes.
+          int from = 0;
+          JB_UNROLL
+          for (int half = kWarpSize / 2; half > 0; half /= 2)
+            from += __popc(listed << (kWarpSize - from - half)) <= lane() ? half : 0;
+          listed_ = __shfl_sync(kAllLanes, shift, from);
+        });
+    bounds_ = cursor_.load_bounds();
     count = std::clamp(end, 0, +count);
     cursor_.end_map(count);
     last_ = -1;
@@ -160,6 +175,8 @@ class ShortBucketReader {
 
  private:
   BucketCursor<kSteps> cursor_;
+  // They are in flight between the maps.
+  typename BucketCursor<kSteps>::Bounds bounds_;
   int listed_, last_;
 };
 

@@ -31,7 +31,7 @@ _NAME = "segment_sum"
 # On a GPU a table lies in shared memory. Slices of up to four elements can be sorted into buckets
 # that each have one, and then go into this many segments at most.
 _GPU_TABLE_BYTES = 32 * 1024
-_MAX_IN_BUCKETS = {1: 2**20, 2: 2**19, 3: 2**19, 4: 2**18}
+_MAX_IN_BUCKETS = {1: 2**23, 2: 2**22, 3: 2**22, 4: 2**19}
 
 
 def segment_sum(
@@ -184,8 +184,10 @@ class SumIntoBins(_ByIds):
         length, sums_bytes = rows[1].size, sums.size * sums.dtype.itemsize
         if not self.in_buckets:
             return 2 * sums_bytes * (length // max(sums.size, 8192) + 1)
-        # Each slice with its id, the tiles' tallies, the chunks' tables, and each bucket's table.
-        return (11 if rows[0].size == length else 21) * length + sums_bytes + _GPU_TABLE_BYTES
+        # For each slice: its record, and its share of the tiles' tallies and the chunks' tables.
+        slice_bytes = {1: 11, 2: 13}.get(rows[0].size // length, 21)
+        # A table for each bucket, and up to two more.
+        return slice_bytes * length + sums_bytes + sums_bytes // 64 + _GPU_TABLE_BYTES
 
 
 @with_primitive

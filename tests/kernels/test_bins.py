@@ -14,7 +14,7 @@ from jax_baracuda._ops.segment_sum import _GPU_TABLE_BYTES, _MAX_IN_BUCKETS, Sum
 
 def draw_ids(kernels, shape, num_segments):
     ids = kernels.rng.integers(-1, num_segments + 1, shape, np.int32)
-    # These differ from an id that is in range only in bits that no lane votes on.
+    # These differ from an id that is in range only in their high bits.
     strays = ids + np.int32(kernels.pick([2**14, 2**16, 2**27, -(2**31) + 1]))
     return kernels.pick(
         [ids, np.sort(ids), ids % 3, 0 * ids, np.where(kernels.mask(shape), strays, ids)]
@@ -58,12 +58,33 @@ def test_ids_that_repeat_seldom_often_and_in_long_runs(kernels, dtype, features,
     assert_same(kernels.call(op, data, ids)[0], kernels.call(op, data, ids)[0])
 
 
+@pytest.mark.parametrize("features", [1, 3])
+def test_any_number_of_peers_in_any_lanes(kernels, features):
+    """Each step of 32 slices has runs of one length, shuffled."""
+    steps = np.arange(640)[:, None]
+    ids = kernels.rng.permuted(np.arange(32) // (steps % 32 + 1) + steps, axis=1).ravel()
+    check(kernels, small_integers((1, len(ids), features), "f4"), ids.astype(np.int32), 1024)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_sums_have_the_same_bits_whether_or_not_their_steps_are_crowded(kernels, dtype):
+    """So it cannot matter in which order a card serves the claims."""
+    steps, lanes = np.ogrid[:640, :32]
+    data = kernels.rng.standard_normal(steps.size * lanes.size, dtype)
+    sums = []
+    for others in [100 + lanes, 100]:
+        ids = np.where(lanes % 4 == 1, steps % 97, others).astype(np.int32).ravel()
+        sums += kernels.call(SumIntoBins("native", 0, 1024), data, ids)
+    assert np.all(sums[0][:97] != 0)
+    assert_same(sums[0][:97], sums[1][:97])
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_term_that_looks_like_a_claim_is_a_nan(kernels, dtype):
     """Its bits are those with which a lane marks a bin. No other sum may notice."""
     data, ids = np.ones(20_000, dtype), np.arange(20_000, dtype=np.int32) % 1500
     data[7::1500] = np.inf
-    data.view(f"u{data.itemsize}")[7::1500] += 1
+    data.view(f"u{data.itemsize}")[7::1500] += 35
     expected = np.where(np.arange(1500) == 7, np.nan, np.bincount(ids)).astype(dtype)
     (sums,) = kernels.call(SumIntoBins("native", 0, 1500), data, ids)
     assert_same(sums, expected, any_nan=True)
@@ -100,6 +121,19 @@ def test_sums_by_way_of_buckets_match_numpy(kernels, features):
         check(kernels, data, ids, num_segments, in_buckets=True)
     check(kernels, data, np.full(length, most, np.int32), most, in_buckets=True)
     kernels.assert_reached("buckets")
+
+
+@pytest.mark.parametrize("features", [1, 2, 3, 4])
+def test_buckets_with_tables_of_every_size(kernels, features):
+    """One bucket has several chunks, and the last one is not whole."""
+    if kernels.platform == "cpu":
+        pytest.skip("only CUDA has buckets")
+    data = small_integers((2, 100_001, features), "f4")
+    for halvings in range(4):
+        num_segments = (_MAX_IN_BUCKETS[features] >> halvings) - 3
+        ids = kernels.rng.integers(-9, num_segments + 9, data.shape[:2], np.int32)
+        ids[1, ::2] %= 500
+        check(kernels, data, ids, num_segments, in_buckets=True)
 
 
 @pytest.mark.parametrize(

@@ -182,7 +182,8 @@ def test_sum_of_a_segment_does_not_stall(implementation, dtype, length):
     ("dtype", "length", "segments", "calls"),
     [
         (BF16, 1000, 1, None),
-        (np.float32, 2**25, 2**20 + 1, None),
+        (np.float32, 2**25, 2**23 + 1, None),
+        (np.float32, 2**25, 2**23, ["segment_sum"]),
         (np.float32, 2**25, 10_000, ["segment_sum"]),
         (np.float32, 2**25, 5000, ["segment_sum"]),
         (np.float32, 2**25, 1, ["segment_sum"]),

@@ -60,7 +60,7 @@ KERNELS = {
     "windows": ("", "sort_into_windows write_panes"),
     "windows that are sorted twice": ("", "sort_into_windows sort_and_write_panes"),
     "bins": ("sum_into_bins sum_tables",) * 2,
-    "buckets": ("", "sort_slices_by_bucket scan_tiles sum_buckets_into_bins"),
+    "buckets": ("", "sort_slices_by_bucket scan_tiles sum_buckets_into_bins sum_bucket_tables"),
     "repeats": ("repeat_slices", "repeat_narrow_slices repeat_wide_slices"),
     "narrow reductions": ("reduce_elements", "reduce_staged_slices reduce_crossings"),
     "wide reductions": (
@@ -88,6 +88,7 @@ AIDES = {
     "pad_slots",
     "find_slots",
     "sum_tables",
+    "sum_bucket_tables",
     "tally_tiles",
     "scan_tiles",
     "sort_tiles_by_bucket",

@@ -13,12 +13,20 @@ namespace baracuda {
 // The slices of sorted tiles on CUDA, each with its id's place in its bucket.
 struct Records {
   static constexpr int kTileBits = 12, kMaxFeatures = 4;
-  static constexpr int words_for(int features) { return features == 1 ? 2 : 4; }
+  // In a tile's sort, a word holds a slice's bucket, its position, and so many bits of its id.
+  static constexpr int kMaxBitsInEntry = 32 - std::bit_width(Buckets::kMaxCount - 1u) - kTileBits;
+  // A record is moved in one access. An odd number of features leaves its last word to the id.
+  static constexpr bool holds_id(int features) { return features % 2 == 1; }
+  static constexpr int words_for(int features) { return features + holds_id(features); }
 
-  // [rows, length, 2] for one feature, and otherwise [rows, length, 4]. The last word is the id,
-  // unless a feature needs it.
-  uint32_t* words;
-  uint16_t* ids;  // [rows, length], in that case
+  uint32_t* words;  // [rows, length, words_for(features)]
+  uint16_t* ids;    // [rows, length], where the records do not hold them
+};
+
+// Where a chunk's table stands among its *peers*, the consecutive tables of its bucket. It has none
+// if it does not have to be added up.
+struct BucketTable {
+  int bucket, earlier, peers;
 };
 
 // On CUDA, how a block takes a chunk that has no buckets. It has a thread for each part of some
@@ -35,22 +43,16 @@ struct Rounds {
 
   // Of each slice, and of each bin.
   int parts, copies;
-  int warps, step;
+  int step;
   // Whether a part is aligned for one access.
   bool loads_whole_parts;
 };
 
 struct BinsPlan {
-  // Each warp of a block has a table, and together they have to fit on the smallest cards.
+  // The tables of a block's warps have to fit together on the smallest cards.
   static constexpr int kMaxWarps = 8, kBlockBytes = 96 * 1024;
   // So many blocks of buckets share a multiprocessor.
   static constexpr int kBucketBlocks = 2;
-
-  // A bucket's table leaves a block all its warps. Stored programs rely on this, so it may only
-  // grow.
-  static constexpr int bucket_segments(int features) {
-    return std::bit_floor(kBlockBytes / kMaxWarps / (features * sizeof(uint32_t)));
-  }
 
   enum class Kernel { kNone, kChunks, kBuckets };
   static constexpr std::string_view kKernelNames[] = {"none", "sum_into_bins",
@@ -70,9 +72,12 @@ struct BinsPlan {
   // of consecutive ones, and each chunk has the records of one bucket.
   Buckets buckets;
   Records records;
+  BucketTable* bucket_tables;  // [rows, chunks_per_row]
   Rounds rounds;
 
   int table_segments;
+  // On CUDA, those of a block that have a table.
+  int warps;
   // On the CPU, a chunk is so many consecutive slices.
   int chunk_length;
   Divider chunks_per_row;
@@ -82,10 +87,15 @@ struct BinsPlan {
   JB_INLINE int bins() const { return table_segments * features; }
   int64_t num_chunks() const { return rows * chunks_per_row.divisor; }
 
-  // In its row's tables. A bucket has room for one, and another for each multiple of the chunks'
-  // length among its places in the sorted row. So no other bucket's chunks have to be counted.
-  JB_INLINE int first_table(uint32_t row, int bucket) const {
-    return bucket + buckets.chunk_length.divide(buckets.start(row, bucket));
+  // The `chunk` counts through the batch.
+  template <class T>
+  JB_INLINE T* table_of(int64_t chunk) const {
+    return reinterpret_cast<T*>(tables) + chunk * bins();
+  }
+
+  template <class T>
+  JB_INLINE T* sums_of(int64_t row, int bucket = 0) const {
+    return reinterpret_cast<T*>(result) + row * num_segments * features + bucket * bins();
   }
 
   // Cuts each row into so many chunks, and gives them their tables.
@@ -98,6 +108,15 @@ struct BinsPlan {
     is_float(dtype) ? visit(double{}) : visit(uint64_t{});
   }
 };
+
+// Calls `visit` with a number of features, from one to `kMax`, as a constant.
+template <int kMax, class Visit>
+void visit_features(int features, Visit visit) {
+  if constexpr (kMax > 1) {
+    if (features < kMax) return visit_features<kMax - 1>(features, visit);
+  }
+  visit(std::integral_constant<int, kMax>{});
+}
 
 // data, ids -> sums, workspace, with the attribute `features`. The ids are int32, [*B, N] or [N].
 Planned<BinsPlan> plan_segment_sum(const Call& call);

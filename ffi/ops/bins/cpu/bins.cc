@@ -47,7 +47,7 @@ void add_chunk(const BinsPlan& plan, uint32_t number) {
   const size_t features = kFeatures ? kFeatures : plan.features;
   const T* const data = reinterpret_cast<const T*>(plan.data) + first * features;
   const int32_t* const ids = plan.ids + (plan.shared_ids ? column : first);
-  Bin<T>* const table = reinterpret_cast<Bin<T>*>(plan.tables) + int64_t{number} * plan.bins();
+  Bin<T>* const table = plan.table_of<Bin<T>>(number);
   const uint32_t num_segments = plan.num_segments;
   const bool is_uncached = plan.bins() * sizeof(Bin<T>) > kCachedTableBytes;
   std::fill_n(table, plan.bins(), Bin<T>{});
@@ -84,11 +84,11 @@ void sum_tables(const BinsPlan& plan, const Threads& threads) {
   threads.for_each(plan.rows * blocks, block_bytes, [&](int64_t block) {
     const int64_t row = block / blocks, first = block % blocks * kBlockBins;
     const int64_t count = least(bins - first, kBlockBins);
-    Bin<T>* sums = reinterpret_cast<Bin<T>*>(plan.tables) + row * chunks * bins + first;
+    Bin<T>* sums = plan.table_of<Bin<T>>(row * chunks) + first;
     for (int64_t chunk = 1; chunk < chunks; ++chunk) {
       for (int64_t i = 0; i < count; ++i) sums[i] += sums[chunk * bins + i];
     }
-    T* result = reinterpret_cast<T*>(plan.result) + row * bins + first;
+    T* result = plan.sums_of<T>(row) + first;
     for (int64_t i = 0; i < count; ++i) result[i] = static_cast<T>(sums[i]);
   });
 }

@@ -4,8 +4,7 @@
 
 #include "cuda/bucket_reader.cuh"
 #include "cuda/buckets.cuh"
-#include "cuda/reduce.cuh"
-#include "ops/bins/cuda/records.h"
+#include "ops/bins/cuda/launch.h"
 #include "ops/bins/cuda/tables.cuh"
 
 namespace baracuda::cuda {
@@ -45,18 +44,18 @@ __global__ void __launch_bounds__(kThreads, Rounds::kBlocks)
     load_steps(left, [](const Part* from) { return *from; });
   };
   load_next(plan.length - first);
-  Tables<T, kFeatures> tables(uniform(plan.num_segments), parts, plan.rounds.copies);
+  Tables<T, kFeatures> tables(plan.warps, uniform(plan.num_segments), parts, plan.rounds.copies);
   JB_NO_UNROLL
   for (int left = plan.length - first; left > 0;) {
     const auto batch = next;
     load_next(left -= stride);
     tables.add(batch);
   }
-  tables.write_totals(reinterpret_cast<T*>(plan.tables) + int64_t{blockIdx.x} * plan.bins());
+  tables.write_totals(plan.table_of<T>(blockIdx.x));
 }
 
-// A warp takes consecutive records of its block's chunk. It maps the next ones while some are in
-// flight, and loads them while it adds those.
+// Each warp that has a table takes consecutive records of its block's chunk. It maps the next ones
+// while some are in flight, and loads them while it adds those.
 template <class T, int kFeatures>
 __global__ void __launch_bounds__(kThreads, BinsPlan::kBucketBlocks)
     sum_buckets_into_bins(const __grid_constant__ BinsPlan plan) {
@@ -65,12 +64,22 @@ __global__ void __launch_bounds__(kThreads, BinsPlan::kBucketBlocks)
   alignas(kVectorBytes) __shared__ uint32_t heads[kWarps][kSteps];
   const Buckets& buckets = plan.buckets;
   const auto chunk = BucketChunk::find<kThreads>(buckets);
-  if (chunk.bucket + 1 >= buckets.count) return;
-  const int warp = uniform(threadIdx.x / kWarpSize), each = ceil_div<uint32_t>(chunk.count, kWarps);
+  const bool is_idle = chunk.bucket + 1 >= buckets.count;
+  // A bucket's only table can be its part of the result, unless that ends before the table does.
+  const bool is_result =
+      chunk.peers == 1 && (chunk.bucket + 1) * plan.table_segments <= plan.num_segments;
+  const int peers = is_idle || is_result ? 0 : chunk.peers;
+  if (thread_index() == 0) plan.bucket_tables[blockIdx.x] = {chunk.bucket, chunk.earlier, peers};
+  if (is_idle) return;
+  const int warp = uniform(threadIdx.x / kWarpSize);
+  const int each = ceil_div<uint32_t>(chunk.count, plan.warps);
   const int first = least(warp * each, chunk.count);
   ShortBucketReader<kSteps> reader(buckets, chunk, first, uniform(heads[warp]));
   const int64_t own_start = int64_t{chunk.row} * plan.length + lane();
   const Record* const records = pinned(reinterpret_cast<Record*>(plan.records.words) + own_start);
+  const uint16_t* const ids = pinned(plan.records.ids + own_start);
+  T* const totals =
+      is_result ? plan.sums_of<T>(chunk.row, chunk.bucket) : plan.table_of<T>(blockIdx.x);
   int left = least(chunk.count - first, each), count;
   const auto map_next = [&] { left -= count = reader.map_some(least(left, kSteps * kWarpSize)); };
   Pack<Addend<T, kFeatures>, kSteps> next;
@@ -82,16 +91,16 @@ __global__ void __launch_bounds__(kThreads, BinsPlan::kBucketBlocks)
       next[i].id = kNoId;
       if (i * kWarpSize < count - lane()) {
         record = load_last(records + shift + i * kWarpSize);
-        if (kFeatures == kWords) next[i].id = (plan.records.ids + own_start + shift)[i * kWarpSize];
+        if (!Records::holds_id(kFeatures)) next[i].id = (ids + shift)[i * kWarpSize];
       }
-      if (kFeatures < kWords) next[i].id = record[kWords - 1];
+      if (Records::holds_id(kFeatures)) next[i].id = record[kWords - 1];
       JB_UNROLL
       for (int k = 0; k < kFeatures; ++k) next[i].terms[k] = bit_cast<T>(record[k]);
     }
   };
   map_next();
   load_next();
-  Tables<T, kFeatures> tables(BinsPlan::bucket_segments(kFeatures));
+  Tables<T, kFeatures> tables(plan.warps, plan.table_segments);
   JB_NO_UNROLL
   while (left + count > 0) {
     const bool has_records = count > 0;
@@ -100,73 +109,7 @@ __global__ void __launch_bounds__(kThreads, BinsPlan::kBucketBlocks)
     load_next();
     if (has_records) tables.add(batch);
   }
-  const int64_t table = int64_t{chunk.row} * plan.chunks_per_row.divisor +
-                        plan.first_table(chunk.row, chunk.bucket) + chunk.earlier;
-  tables.write_totals(reinterpret_cast<T*>(plan.tables) + table * plan.bins());
-}
-
-// Adds some neighbouring bins at once.
-template <class T, int kBins>
-struct SumOfBins {
-  struct alignas(kBins * sizeof(T)) State : Pack<T, kBins> {};
-
-  JB_DEVICE static State identity() { return {}; }
-  JB_DEVICE static State combine(State a, const State& b) {
-    JB_UNROLL
-    for (int i = 0; i < kBins; ++i) a[i] += b[i];
-    return a;
-  }
-};
-
-// Each lane takes `kBins` bins, and each level a part of the tables that have them.
-template <class T, int kBins>
-__global__ void __launch_bounds__(kThreads)
-    sum_tables(const __grid_constant__ BinsPlan plan, Lanes<kThreads> lanes,
-               Divider blocks_per_row) {
-  using Sum = SumOfBins<T, kBins>;
-  uint32_t row = blockIdx.x;
-  const int bins = plan.bins(), row_bins = plan.num_segments * plan.features, pitch = bins / kBins;
-  const int bin = ((blocks_per_row.take_digit(row) << lanes.shift) + lanes.lane()) * kBins;
-  States<Sum, 1> sum = {};
-  if (bin < row_bins) {
-    const auto* tables = reinterpret_cast<const typename Sum::State*>(plan.tables) +
-                         int64_t{row} * plan.chunks_per_row.divisor * pitch + bin % bins / kBins;
-    if constexpr (kBins == 1) {
-      sum[0] = lanes.reduce_level<Sum>(tables, pitch, plan.chunks_per_row.divisor);
-    } else {
-      const int first = plan.first_table(row, bin / bins);
-      const int count = plan.buckets.chunks_for(plan.buckets.size(row, bin / bins));
-      sum[0] = lanes.reduce_level<Sum>(tables + int64_t{first} * pitch, pitch, count);
-    }
-  }
-  lanes.combine_levels<Sum>(sum);
-  JB_UNROLL
-  for (int i = 0; i < kBins; ++i) {
-    if (bin + i < row_bins && lanes.level() == 0)
-      reinterpret_cast<T*>(plan.result)[int64_t{row} * row_bins + bin + i] = sum[0][i];
-  }
-}
-
-template <class T, bool kHasBuckets>
-void launch_sum_of_tables(const BinsPlan& plan, const Stream& stream) {
-  // Eight lanes read whole sectors.
-  constexpr int kBins = kHasBuckets ? kVectorBytes / sizeof(T) : 1;
-  const int64_t columns = ceil_div<int64_t>(int64_t{plan.num_segments} * plan.features, kBins);
-  const int64_t tables = plan.chunks_per_row.divisor / (kHasBuckets ? plan.buckets.count : 1);
-  const auto lanes = Lanes<kThreads>::at_least(
-      least(columns, std::clamp<int64_t>((kHasBuckets ? 2 : 8) * kThreads / tables, 8, kThreads)));
-  const int64_t blocks_per_row = ceil_div<int64_t>(columns, lanes.count());
-  stream.launch<sum_tables<T, kBins>, kThreads>(plan.rows * blocks_per_row, 0, plan, lanes,
-                                                Divider(blocks_per_row));
-}
-
-// Calls `visit` with a number of features, from one to `kMax`, as a constant.
-template <int kMax, class Visit>
-void visit_features(int features, Visit visit) {
-  if constexpr (kMax > 1) {
-    if (features < kMax) return visit_features<kMax - 1>(features, visit);
-  }
-  visit(std::integral_constant<int, kMax>{});
+  tables.write_totals(totals);
 }
 
 template <class T>
@@ -177,9 +120,8 @@ void launch_rounds(const BinsPlan& plan, const Stream& stream) {
         const int bytes =
             Tables<T, kFeatures>::bytes(plan.num_segments, rounds.parts * rounds.copies);
         stream.launch_sized<sum_into_bins<T, kFeatures>, BinsPlan::kBlockBytes>(
-            plan.num_chunks(), rounds.warps * kWarpSize, rounds.warps * bytes, plan);
+            plan.num_chunks(), plan.warps * kWarpSize, plan.warps * bytes, plan);
       });
-  launch_sum_of_tables<T, /*kHasBuckets=*/false>(plan, stream);
 }
 
 // A block takes all the shared memory that it may. A third beside two would leave the L1 cache too
@@ -192,7 +134,6 @@ void launch_buckets(const BinsPlan& plan, const Stream& stream) {
         stream.launch<sum_buckets_into_bins<T, kFeatures>, kThreads, BinsPlan::kBlockBytes>(
             plan.num_chunks(), BinsPlan::kBlockBytes, plan);
       });
-  launch_sum_of_tables<T, /*kHasBuckets=*/true>(plan, stream);
 }
 
 }  // namespace
@@ -204,6 +145,7 @@ void run(const BinsPlan& plan, const Stream& stream) {
     }
     launch_rounds<T>(plan, stream);
   });
+  launch_sum_of_tables(plan, stream);
 }
 
 }  // namespace baracuda::cuda

@@ -5,41 +5,49 @@
 #include "cuda/own_keys.cuh"
 #include "cuda/staging.cuh"
 #include "cuda/tallies.h"
-#include "ops/bins/cuda/records.h"
+#include "ops/bins/cuda/launch.h"
 
 namespace baracuda::cuda {
 namespace {
 
-constexpr int kTileSlices = 1 << Records::kTileBits, kPlaneBytes = kTileSlices * sizeof(uint32_t);
+constexpr int kTileSlices = 1 << Records::kTileBits;
 constexpr int kThreads = 256, kEach = kTileSlices / kThreads;
 using Sort = CountingSort<kThreads, kEach>;
 
-JB_INLINE int stage_offset(const Buckets& buckets) {
-  return whole_lines(Sort::shared_bytes(kTileSlices, buckets.count));
-}
+// The sort's shared memory is followed by the slices, and by any ids that are set aside.
+struct Layout {
+  bool sets_ids_aside;
+  int slices, ids, bytes;
 
+  Layout(const Buckets& buckets, int features)
+      : sets_ids_aside(buckets.low_bits > Records::kMaxBitsInEntry),
+        slices(whole_lines(Sort::shared_bytes(kTileSlices, buckets.count))),
+        ids(slices + lined_stage_bytes(kTileSlices * features * sizeof(uint32_t))),
+        bytes(ids + (sets_ids_aside ? kTileSlices * sizeof(uint16_t) : 0)) {}
+};
+
+template <int kFeatures>
 __global__ void __launch_bounds__(kThreads, 3)
-    sort_slices_by_bucket(const __grid_constant__ BinsPlan plan) {
+    sort_slices_by_bucket(const __grid_constant__ BinsPlan plan, Layout layout) {
+  using Record = Pack<uint32_t, Records::words_for(kFeatures)>;
   const Buckets& buckets = plan.buckets;
   const BucketTile tile(buckets, blockIdx.x);
-  // An entry has a slice's position between the high and the low bits of its id. Those of single
-  // elements can be too many, so they are set aside where further features would lie.
-  const int features = plan.features, low_bits = features == 1 ? 0 : buckets.low_bits;
-  std::byte* const stage = dynamic_shared() + stage_offset(buckets);
-  uint16_t* const aside = reinterpret_cast<uint16_t*>(stage + lined_stage_bytes(kPlaneBytes));
+  // An entry has a slice's position between the high and the low bits of its id.
+  const int low_bits = layout.sets_ids_aside ? 0 : buckets.low_bits;
+  uint16_t* const aside = reinterpret_cast<uint16_t*>(dynamic_shared() + layout.ids);
   const Sort sort(tile.count, buckets.count, Records::kTileBits + low_bits);
   uint32_t entries[kEach];
   OwnKeys<kEach>(plan.shared_ids ? tile.column : tile.start, sort.position(0), sort.end_of_warp(),
                  kWarpSize)
       .load(reinterpret_cast<const uint32_t*>(plan.ids), entries);
   const uint32_t* const slices = start_lines<kThreads>(
-      {plan.data, plan.rows * plan.length * features * int64_t{sizeof(uint32_t)}},
-      reinterpret_cast<const uint32_t*>(plan.data) + tile.start * features, tile.count * features,
-      stage);
+      {plan.data, plan.rows * plan.length * kFeatures * int64_t{sizeof(uint32_t)}},
+      reinterpret_cast<const uint32_t*>(plan.data) + tile.start * kFeatures, tile.count * kFeatures,
+      dynamic_shared() + layout.slices);
   const uint32_t low_mask = (1u << low_bits) - 1;
   sort.for_each_step([&](int i) {
     const uint32_t id = buckets.in_range(entries[i]);
-    if (features == 1) aside[sort.position(i)] = id & buckets.low_mask();
+    if (layout.sets_ids_aside) aside[sort.position(i)] = id & buckets.low_mask();
     entries[i] =
         (((id >> buckets.low_bits) * kTileSlices + sort.position(i)) << low_bits) + (id & low_mask);
   });
@@ -47,29 +55,32 @@ __global__ void __launch_bounds__(kThreads, 3)
   sort.place(entries);
   finish_spans();
 
-  if (features == 1) {
-    uint2* const records = pinned(reinterpret_cast<uint2*>(plan.records.words) + tile.start);
-    return sort.finish([&](uint32_t entry, uint32_t slot) {
-      records[slot] = {slices[entry % kTileSlices], aside[entry % kTileSlices]};
-    });
-  }
-  uint4* const records = pinned(reinterpret_cast<uint4*>(plan.records.words) + tile.start);
+  Record* const records = pinned(reinterpret_cast<Record*>(plan.records.words) + tile.start);
+  uint16_t* const ids = pinned(plan.records.ids + tile.start);
   sort.finish([&](uint32_t entry, uint32_t slot) {
-    const uint32_t* const slice = slices + (entry >> low_bits) % kTileSlices * features;
-    if (features == 4) plan.records.ids[tile.start + slot] = entry & low_mask;
-    store_global(records + slot, uint4{slice[0], slice[1], features > 2 ? slice[2] : 0,
-                                       features > 3 ? slice[3] : entry & low_mask});
+    const uint32_t position = (entry >> low_bits) % kTileSlices;
+    const uint32_t id = layout.sets_ids_aside ? aside[position] : entry & low_mask;
+    Record record;
+    JB_UNROLL
+    for (int k = 0; k < kFeatures; ++k) record[k] = slices[position * kFeatures + k];
+    if constexpr (Records::holds_id(kFeatures))
+      record[kFeatures] = id;
+    else
+      ids[slot] = id;
+    store_global(records + slot, record);
   });
 }
 
 }  // namespace
 
 void launch_records(const BinsPlan& plan, const Stream& stream) {
-  const Buckets& buckets = plan.buckets;
-  stream.launch<sort_slices_by_bucket, kThreads, 99 * 1024 - kLineBytes>(
-      buckets.starts.tiles,
-      stage_offset(buckets) + lined_stage_bytes(kPlaneBytes * most(plan.features, 2)), plan);
-  launch_scan(buckets.starts, stream);
+  const Layout layout(plan.buckets, plan.features);
+  visit_features<Records::kMaxFeatures>(
+      plan.features, [&]<int kFeatures>(std::integral_constant<int, kFeatures>) {
+        stream.launch<sort_slices_by_bucket<kFeatures>, kThreads, 99 * 1024 - kLineBytes>(
+            plan.buckets.starts.tiles, layout.bytes, plan, layout);
+      });
+  launch_scan(plan.buckets.starts, stream);
 }
 
 }  // namespace baracuda::cuda

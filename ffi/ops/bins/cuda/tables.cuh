@@ -1,23 +1,24 @@
-// A table in shared memory for each warp of a block, which adds a *step* of 32 addends at a time.
+// A table in shared memory for each of a block's first warps, which adds a *step* of 32 addends at
+// a time.
 //
 // An addend is one of a slice's equal *parts*, with `kFeatures` terms. A small table has several
 // *copies* of each bin, which keep more lanes apart. So a segment has a *column* for each part of
 // each copy, and a thread keeps to one of those.
 //
 // Integers are added by atomics, since their sums are the same in any order. For floats, the lanes
-// that have the same id and column, its *peers*, first add their terms in a fixed order, and one of
-// them then adds that to the bin.
+// that have the same id and column, its *peers*, are linked into a *chain*, from the lowest lane to
+// the highest. The first adds the bin to its terms, and the last writes the chain's total there.
 //
-// Most lanes have no peer. So each *claims* its bin, by exchanging the sum there for a mark, and
-// only those that come *late*, and get the mark, look for their peers. Who is late may change from
-// run to run, but neither their number does nor what is added. A step in which they are many is
-// *crowded*, and all its lanes find their peers by votes.
+// Most lanes have no peer. So each *claims* its bin, by exchanging what is there for a mark with
+// its own number. The first gets the sum, and those that come *late* get the mark of the one
+// before. Hopper serves the lanes in their order, but CUDA promises none. Where they come in
+// another, or the step is *crowded* with late ones, they match their ids instead, and form the same
+// chains.
 
 #pragma once
 
 #include <limits>
 
-#include "cuda/peers.cuh"
 #include "cuda/reduce.cuh"
 #include "ops/bins/bins.h"
 
@@ -44,14 +45,17 @@ class Tables {
   }
 
   // A thread takes the part `thread_index() % parts`.
-  JB_DEVICE explicit Tables(int segments, int parts = 1, int copies = 1)
-      : segments_(segments),
+  JB_DEVICE Tables(int warps, int segments, int parts = 1, int copies = 1)
+      : warps_(warps),
+        segments_(segments),
         parts_(parts),
         columns_(parts * copies),
         own_(uniform(table(threadIdx.x / kWarpSize)) + threadIdx.x % columns_),
-        in_column_(columns_ == 1 ? kAllLanes : __match_any_sync(kAllLanes, threadIdx.x % columns_)),
-        votes_(std::bit_width(segments_ - 1)) {
-    for (int i = lane(); i < bytes(segments_, columns_) / kVectorBytes; i += kWarpSize)
+        in_column_(columns_ == 1 ? kAllLanes
+                                 : __match_any_sync(kAllLanes, threadIdx.x % columns_)) {
+    const int vectors =
+        threadIdx.x / kWarpSize < warps_ ? bytes(segments_, columns_) / kVectorBytes : 0;
+    for (int i = lane(); i < vectors; i += kWarpSize)
       reinterpret_cast<Vector*>(table(threadIdx.x / kWarpSize))[i] = {};
     __syncwarp();
   }
@@ -62,8 +66,12 @@ class Tables {
     if constexpr (std::is_integral_v<T>) {
       JB_UNROLL
       for (const Own& addend : batch.item) add_atomically(addend);
+    } else if (is_in_runs(batch)) {
+      JB_UNROLL
+      for (int i = 1; i < kSteps; ++i) combine_into<SumOf<T>>(batch[0].terms, batch[i].terms);
+      add_with_peers(batch[0], peers_of(batch[0].id));
     } else if (--crowded_batches_ >= 0 || !add_by_claims(batch)) {
-      add_by_votes(batch);
+      add_by_matches(batch);
     }
   }
 
@@ -107,7 +115,16 @@ class Tables {
     }
   }
 
-  // It is false if a step is crowded, and then leaves the batch with the steps from that one on.
+  // Within a long run of one id, a lane can first add up its batch by itself.
+  template <int kSteps>
+  JB_DEVICE static bool is_in_runs(const Pack<Own, kSteps>& batch) {
+    bool is_run = true;
+    JB_UNROLL
+    for (int i = 1; i < kSteps; ++i) is_run &= batch[i].id == batch[0].id;
+    return __all_sync(kAllLanes, is_run);
+  }
+
+  // It is false if a step has to be matched. The steps before that one are then left out.
   template <int kSteps>
   JB_DEVICE bool add_by_claims(Pack<Own, kSteps>& batch) {
     constexpr int kBatchesBeforeRetry = 7;
@@ -123,65 +140,41 @@ class Tables {
   }
 
   JB_DEVICE bool add_by_claims(uint32_t id, Terms terms) const {
-    constexpr int kMaxLate = 6;
-    // It is a signalling NaN, which no addition gives.
-    constexpr Word kMark = std::bit_cast<Word>(std::numeric_limits<T>::infinity()) + 1;
+    // A claim takes longer the more lanes agree, and a match the more they differ.
+    constexpr int kMaxLate = 24;
+    // Each mark is a signalling NaN, which no addition gives.
+    constexpr Word kMarks = std::bit_cast<Word>(std::numeric_limits<T>::infinity()) + kWarpSize;
     const bool counts = id < segments_;
     Terms sums;
     JB_UNROLL
     for (int i = 1; i < kFeatures; ++i) sums[i] = counts ? bin(id, i) : 0;
-    const Word held = counts ? atomicExch(reinterpret_cast<Word*>(&bin(id, 0)), kMark) : kMark;
+    const Word held =
+        counts ? atomicExch(reinterpret_cast<Word*>(&bin(id, 0)), kMarks + lane()) : 0;
     sums[0] = bit_cast<T>(held);
+    const bool is_late = held - kMarks < kWarpSize;
+    if (!is_late) combine_into<SumOf<T>>(terms, sums);
     __syncwarp();
-    if (const uint32_t late = __ballot_sync(kAllLanes, counts && held == kMark)) {
-      if (__popc(late) > kMaxLate) {
-        if (held != kMark) bin(id, 0) = sums[0];
+    bool is_last = counts;
+    if (const uint32_t late = __ballot_sync(kAllLanes, is_late)) {
+      const int before = is_late ? held % kWarpSize : lane();
+      // A link to a higher lane makes the step look crowded.
+      const uint32_t followed =
+          __reduce_or_sync(kAllLanes, before > lane() ? kAllLanes : uint32_t{is_late} << before);
+      if (__popc(followed) > kMaxLate) {
+        if (counts && !is_late) bin(id, 0) = sums[0];
         __syncwarp();
         return false;
       }
-      share_terms(id, terms, late);
+      is_last &= !(followed >> lane() & 1);
+      add_along_chains(terms, before, late);
     }
-    if (held != kMark) {
-      JB_UNROLL
-      for (int i = 0; i < kFeatures; ++i) bin(id, i) = sums[i] + terms[i];
-    }
+    if (is_last) write_bin(id, terms);
     __syncwarp();
     return true;
   }
 
-  // Gives each of some `lanes`, and all its peers, the totals of their terms.
-  JB_DEVICE void share_terms(uint32_t id, Terms& terms, uint32_t lanes) const {
-    const auto highest = [](uint32_t lanes) { return kWarpSize - 1 - __clz(lanes); };
-    JB_NO_UNROLL
-    while (lanes) {
-      // The middle test is known when compiling for one column, and then removes the last.
-      const bool is_peer = id == __shfl_sync(kAllLanes, id, highest(lanes)) &&
-                           (in_column_ == kAllLanes || in_column_ >> highest(lanes) & 1);
-      uint32_t peers = __ballot_sync(kAllLanes, is_peer);
-      lanes &= ~peers;
-      Terms totals = {};
-      JB_NO_UNROLL
-      do {
-        JB_UNROLL
-        for (int i = 0; i < kFeatures; ++i)
-          totals[i] += __shfl_sync(kAllLanes, terms[i], highest(peers));
-      } while (peers ^= 1u << highest(peers));
-      if (is_peer) terms = totals;
-    }
-  }
-
   template <int kSteps>
-  JB_DEVICE void add_by_votes(const Pack<Own, kSteps>& batch) const {
-    // Within a long run of one id, a lane can first add up its batch by itself.
-    Own run = batch[0];
-    bool is_run = true;
-    JB_UNROLL
-    for (int i = 1; i < kSteps; ++i) is_run &= batch[i].id == run.id;
-    if (__all_sync(kAllLanes, is_run)) {
-      JB_UNROLL
-      for (int i = 1; i < kSteps; ++i) combine_into<SumOf<T>>(run.terms, batch[i].terms);
-      return add_with_peers(run, peers_of(run.id));
-    }
+  JB_DEVICE void add_by_matches(const Pack<Own, kSteps>& batch) const {
     uint32_t peers[kSteps];
     JB_UNROLL
     for (int i = 0; i < kSteps; ++i) peers[i] = peers_of(batch[i].id);
@@ -191,30 +184,42 @@ class Tables {
 
   // A lane whose id is out of range is no one's peer, and not its own.
   JB_DEVICE uint32_t peers_of(uint32_t id) const {
-    const bool counts = id < segments_;
-    return votes_.peers_of(id) & __ballot_sync(kAllLanes, counts) & (counts ? in_column_ : 0);
+    return __match_any_sync(kAllLanes, id) & (id < segments_ ? in_column_ : 0);
   }
 
-  // In each round, every other one of the peers that are left takes the next one's terms.
   JB_DEVICE void add_with_peers(Own addend, uint32_t peers) const {
     const uint32_t lower = peers & lanes_below();
-    uint32_t higher = peers & ~(2 * lanes_below() + 1);
-    JB_NO_UNROLL
-    for (uint32_t rank = __popc(lower); __any_sync(kAllLanes, higher); rank /= 2) {
-      JB_UNROLL
-      for (T& term : addend.terms.item) {
-        const T next = __shfl_sync(kAllLanes, term, __ffs(higher) - 1);
-        if (higher) term += next;
-      }
-      higher &= __ballot_sync(kAllLanes, rank % 2 == 0);
-    }
     if (peers && !lower) {
       JB_UNROLL
       for (int i = 0; i < kFeatures; ++i) addend.terms[i] += bin(addend.id, i);
-      JB_UNROLL
-      for (int i = 0; i < kFeatures; ++i) bin(addend.id, i) = addend.terms[i];
     }
     __syncwarp();
+    if (const uint32_t late = __ballot_sync(kAllLanes, lower))
+      add_along_chains(addend.terms, kWarpSize - 1 - __clz(lower), late);
+    if (peers >> lane() == 1) write_bin(addend.id, addend.terms);
+    __syncwarp();
+  }
+
+  // Adds the terms of all its lower peers to those of each of the `linked` lanes, which has one
+  // `before` it. In each round a link reaches twice as far.
+  JB_DEVICE static void add_along_chains(Terms& terms, int before, uint32_t linked) {
+    bool is_linked = linked >> lane() & 1;
+    JB_NO_UNROLL
+    while (true) {
+      JB_UNROLL
+      for (T& term : terms.item) {
+        const T lower = __shfl_sync(kAllLanes, term, before);
+        if (is_linked) term += lower;
+      }
+      is_linked = is_linked && linked >> before & 1;
+      if (!(linked = __ballot_sync(kAllLanes, is_linked))) return;
+      before = __shfl_sync(kAllLanes, before, before);
+    }
+  }
+
+  JB_DEVICE void write_bin(uint32_t id, const Terms& sums) const {
+    JB_UNROLL
+    for (int i = 0; i < kFeatures; ++i) bin(id, i) = sums[i];
   }
 
   // Calls `use(place in a plane, feature, total)`, which may write there in the first table. The
@@ -229,7 +234,7 @@ class Tables {
       for (int warp = 0; warp < BinsPlan::kMaxWarps; ++warp) {
         JB_UNROLL
         for (int i = 0; i < kFeatures; ++i) {
-          if (warp * kWarpSize < blockDim.x) totals[i] += table(warp)[i * plane() + place];
+          if (warp < warps_) totals[i] += table(warp)[i * plane() + place];
         }
       }
       JB_UNROLL
@@ -237,11 +242,10 @@ class Tables {
     }
   }
 
-  const uint32_t segments_, parts_, columns_;
+  const uint32_t warps_, segments_, parts_, columns_;
   // The thread's column of its warp's table, and the lanes that share it.
   T* const own_;
   const uint32_t in_column_;
-  const PeerFinder<14> votes_;
   // So many more are taken to be crowded without a try.
   int crowded_batches_ = 0;
 };

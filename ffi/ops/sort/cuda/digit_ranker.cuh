@@ -7,8 +7,8 @@
 
 #pragma once
 
-#include "cuda/peers.cuh"
 #include "cuda/scan.cuh"
+#include "ops/sort/cuda/peers.cuh"
 
 namespace baracuda::cuda {
 

@@ -1,4 +1,4 @@
-// Launches the kernels that make a plan's records and buckets.
+// Launches the kernels that come before and after the sums into tables.
 
 #pragma once
 
@@ -7,6 +7,9 @@
 
 namespace baracuda::cuda {
 
+// Makes the plan's records and buckets.
 void launch_records(const BinsPlan& plan, const Stream& stream);
+
+void launch_sum_of_tables(const BinsPlan& plan, const Stream& stream);
 
 }  // namespace baracuda::cuda
