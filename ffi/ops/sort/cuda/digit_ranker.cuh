@@ -38,7 +38,7 @@ class DigitRanker {
   // Counts the digits, which have `bits` bits. It ends with a barrier.
   JB_DEVICE void count(int bits) {
     const uint32_t own_lane = 1u << thread_index() % kWarpSize, lower_lanes = own_lane - 1;
-    const PeerFinder<12> finder(bits);
+    const PeerFinder finder(bits);
     JB_UNROLL
     for (uint32_t& entry : entries_) {
       const uint32_t peers = finder.peers_of(entry);

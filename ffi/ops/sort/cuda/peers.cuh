@@ -7,8 +7,9 @@
 
 namespace baracuda::cuda {
 
-template <int kMaxBits>
 class PeerFinder {
+  static constexpr int kMaxBits = 12;
+
  public:
   // For numbers of up to `bits` bits, which are at most `kMaxBits`.
   JB_DEVICE explicit PeerFinder(int bits) : bits_(bits), minus_one_((bits - 32) >> 31) {}
