@@ -12,6 +12,12 @@ from samples import assert_same, random_bits, small_integers
 from jax_baracuda._ops.segment_sum import _GPU_TABLE_BYTES, _MAX_IN_BUCKETS, SumIntoBins
 
 
+@pytest.fixture
+def has_buckets(kernels):
+    if kernels.platform == "cpu":
+        pytest.skip("only CUDA has buckets")
+
+
 def draw_ids(kernels, shape, num_segments):
     ids = kernels.rng.integers(-1, num_segments + 1, shape, np.int32)
     # These differ from an id that is in range only in their high bits.
@@ -109,9 +115,8 @@ def test_row_whose_chunks_run_in_several_waves(kernels):
 
 
 @pytest.mark.parametrize("features", [1, 2, 3, 4])
+@pytest.mark.usefixtures("has_buckets")
 def test_sums_by_way_of_buckets_match_numpy(kernels, features):
-    if kernels.platform == "cpu":
-        pytest.skip("only CUDA has buckets")
     fewest, most = _GPU_TABLE_BYTES // (4 * features) + 1, _MAX_IN_BUCKETS[features]
     for length in [1, 2048, 2049, 20_001, 150_001] * 2:
         rows = kernels.pick([1, 3])
@@ -124,10 +129,9 @@ def test_sums_by_way_of_buckets_match_numpy(kernels, features):
 
 
 @pytest.mark.parametrize("features", [1, 2, 3, 4])
-def test_buckets_with_tables_of_every_size(kernels, features):
+@pytest.mark.usefixtures("has_buckets")
+def test_buckets_with_enlarged_tables(kernels, features):
     """One bucket has several chunks, and the last one is not whole."""
-    if kernels.platform == "cpu":
-        pytest.skip("only CUDA has buckets")
     data = small_integers((2, 100_001, features), "f4")
     for halvings in range(4):
         num_segments = (_MAX_IN_BUCKETS[features] >> halvings) - 3
@@ -139,9 +143,8 @@ def test_buckets_with_tables_of_every_size(kernels, features):
 @pytest.mark.parametrize(
     ("features", "num_segments"), [(1, 2**20), (2, 2**19 - 5), (3, 2**19), (4, 5000)]
 )
+@pytest.mark.usefixtures("has_buckets")
 def test_buckets_that_are_searched_in_many_tiles(kernels, features, num_segments):
-    if kernels.platform == "cpu":
-        pytest.skip("only CUDA has buckets")
     data = small_integers((2, 2**22 + 3, features), "f4")
     ids = kernels.rng.integers(-9, num_segments + 9, data.shape[:2], np.int32)
     ids[1, 9000:-9000].sort()
@@ -149,10 +152,9 @@ def test_buckets_that_are_searched_in_many_tiles(kernels, features, num_segments
         check(kernels, data, each, num_segments, in_buckets=True)
 
 
+@pytest.mark.usefixtures("has_buckets")
 def test_sums_by_way_of_buckets_have_the_same_bits_on_every_card(kernels):
     """Seven calls in a row are planned for every card."""
-    if kernels.platform == "cpu":
-        pytest.skip("only CUDA has buckets")
     data = kernels.rng.standard_normal((600_000, 3), np.float32)
     ids = kernels.rng.integers(5000, size=len(data), dtype=np.int32)
     op = SumIntoBins("native", 1, 5000, in_buckets=True)
