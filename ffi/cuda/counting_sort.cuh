@@ -146,6 +146,9 @@ class CountingSort {
   // A word for each entry, which the caller may use until `count`.
   JB_DEVICE uint32_t* unused() const { return sorted_; }
 
+  // The memory behind the entries, which the caller may use after `place` and its barrier.
+  JB_DEVICE uint32_t* spent() const { return counters(0); }
+
   // A word for each bin, which the sort leaves to its caller.
   JB_DEVICE uint32_t* spare() const { return uniform(counters(kWarps)); }
 

@@ -31,7 +31,7 @@ _NAME = "segment_sum"
 # On a GPU a table lies in shared memory. Slices of up to four elements can be sorted into buckets
 # that each have one, and then go into this many segments at most.
 _GPU_TABLE_BYTES = 32 * 1024
-_MAX_IN_BUCKETS = {1: 2**23, 2: 2**22, 3: 2**22, 4: 2**19}
+_MAX_IN_BUCKETS = {1: 2**23, 2: 2**22, 3: 2**22, 4: 2**21}
 
 
 def segment_sum(

@@ -12,9 +12,8 @@ namespace baracuda {
 
 // The slices of sorted tiles on CUDA, each with its id's place in its bucket.
 struct Records {
+  // Records of more features would outgrow the workspace that a sort may take.
   static constexpr int kTileBits = 12, kMaxFeatures = 4;
-  // In a tile's sort, a word holds a slice's bucket, its position, and so many bits of its id.
-  static constexpr int kMaxBitsInEntry = 32 - std::bit_width(Buckets::kMaxCount - 1u) - kTileBits;
   // A record is moved in one access. An odd number of features leaves its last word to the id.
   static constexpr bool holds_id(int features) { return features % 2 == 1; }
   static constexpr int words_for(int features) { return features + holds_id(features); }

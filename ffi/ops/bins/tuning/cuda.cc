@@ -19,6 +19,10 @@ constexpr int64_t kMinChunkLength = 4096, kMaxChunkParts = 64 * 1024;
 // Equal chunks do best in whole waves. Those of an H100 stand for every card's.
 constexpr Device kCard;
 
+int warps_with_tables(int bytes_each) {
+  return least(BinsPlan::kBlockBytes / bytes_each, +BinsPlan::kMaxWarps);
+}
+
 void lay_out_rounds(BinsPlan& plan, int table_bytes, Workspace& workspace) {
   // Copies fill a table up to this size. More would cost more to add up than they save.
   constexpr int kCopiesBytes = 4 * 1024;
@@ -34,7 +38,7 @@ void lay_out_rounds(BinsPlan& plan, int table_bytes, Workspace& workspace) {
   rounds.loads_whole_parts = common_alignment(plan.data, part_bytes) == part_bytes;
   rounds.copies = std::clamp(kCopiesBytes / table_bytes, 1, ceil_div(kWarpSize, rounds.parts));
   const int warp_bytes = cuda::whole_vectors(rounds.copies * table_bytes);
-  plan.warps = least(BinsPlan::kBlockBytes / warp_bytes, +BinsPlan::kMaxWarps);
+  plan.warps = warps_with_tables(warp_bytes);
   rounds.step = plan.warps * kWarpSize / rounds.parts;
   const int64_t wave = kCard.resident_blocks(plan.warps * warp_bytes, Rounds::kBlocks);
   const int64_t waves = ceil_div(int64_t{plan.length} * rounds.parts, wave * kMaxChunkParts);
@@ -72,11 +76,8 @@ int bits_of_small_table(int features) {
 // left until the buckets run out.
 int bits_of_table(const BinsPlan& plan) {
   const int small = bits_of_small_table(plan.features);
-  // The largest table fills a block, but slices of four leave a tile no room to set ids aside.
-  // Stored programs rely on these limits, so they may only grow.
-  const int largest = plan.features == Records::kMaxFeatures
-                          ? Records::kMaxBitsInEntry
-                          : small + std::countr_zero(unsigned{BinsPlan::kMaxWarps});
+  // The largest table fills a block. Stored programs rely on this limit, so it may only grow.
+  const int largest = small + std::countr_zero(unsigned{BinsPlan::kMaxWarps});
   const int max_segments = 1 << (largest + Buckets::kMaxHighBits);
   require(plan.num_segments <= max_segments, "on CUDA there may be ", max_segments,
           " segments of such slices, got ", plan.num_segments);
@@ -88,7 +89,7 @@ void lay_out_buckets(BinsPlan& plan, Workspace& workspace) {
   const int low_bits = bits_of_table(plan);
   plan.table_segments = 1 << low_bits;
   const int table_bytes = plan.bins() * sizeof(uint32_t);
-  plan.warps = least(BinsPlan::kBlockBytes / table_bytes, +BinsPlan::kMaxWarps);
+  plan.warps = warps_with_tables(table_bytes);
   const int64_t min_length = kMinChunkLength << (low_bits - bits_of_small_table(plan.features));
   // Half of the buckets of evenly spread ids are a little over their mean.
   const int chunk_length = mean_bucket_chunk(plan, min_length) / 8 * 9;
