@@ -211,6 +211,13 @@ def test_row_of_more_chunks_than_a_block_has_threads(kernels, has_starts):
     kernels.assert_reached("many chunks")
 
 
+def test_row_of_more_chunks_than_a_block_scans_at_once(kernels):
+    counts = np.zeros((1, 2**25), np.int32)
+    counts[0, ::1001] = 3
+    check_index(kernels, counts, 101_000)
+    kernels.assert_reached("many chunks")
+
+
 def test_very_many_rows_of_several_chunks(kernels):
     counts = kernels.rng.integers(0, 2, (1201, 4099), np.int8)
     counts[0, 7:70], counts[1, :3000], counts[2] = 127, 0, 5

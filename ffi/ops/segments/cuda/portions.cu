@@ -15,9 +15,9 @@
 namespace baracuda::cuda {
 namespace {
 
-// A block that scans a short table is done sooner with few threads and entries for each. Those are
-// odd, so that the threads' entries lie on different banks.
-constexpr int kFewThreads = 512, kFewEach = 5, kManyThreads = 1024, kManyEach = 11;
+// A larger block is no faster on a long table, and slower on a short one. The entries for each
+// thread are odd, so that neighbours' lie on different banks.
+constexpr int kScanThreads = 256, kEach = 21;
 
 // For many short chunks, starting a block for each would take longer than adding them up.
 constexpr int kManyChunks = 1024, kShortChunk = 512;
@@ -37,7 +37,6 @@ __global__ void __launch_bounds__(kPortionThreads)
 }
 
 // Turns a row's totals into starts.
-template <int kScanThreads, int kEach>
 __global__ void __launch_bounds__(kScanThreads)
     scan_chunks(const __grid_constant__ Partition partition) {
   using Load = cub::BlockLoad<uint32_t, kScanThreads, kEach, cub::BLOCK_LOAD_WARP_TRANSPOSE>;
@@ -76,13 +75,8 @@ void tabulate_chunks(const Partition& partition, const Stream& stream) {
   const bool by_warps = count >= kManyChunks && partition.chunk_segments <= kShortChunk;
   by_warps ? launch_totals.template operator()<kWarpSize>()
            : launch_totals.template operator()<kPortionThreads>();
-  if (partition.num_chunks > kFewThreads * kFewEach) {
-    stream.launch<scan_chunks<kManyThreads, kManyEach>, kManyThreads>(partition.table_rows(), 0,
-                                                                      partition);
-  } else if (partition.num_chunks > kPortionThreads) {
-    stream.launch<scan_chunks<kFewThreads, kFewEach>, kFewThreads>(partition.table_rows(), 0,
-                                                                   partition);
-  }
+  if (partition.num_chunks > kPortionThreads)
+    stream.launch<scan_chunks, kScanThreads>(partition.table_rows(), 0, partition);
 }
 
 }  // namespace baracuda::cuda
