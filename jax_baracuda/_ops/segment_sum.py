@@ -150,7 +150,8 @@ class SegmentSum(_ByIds, Composite):
             if length < max(2048, bins // 2):  # Each row of a batch has to pay for its tables.
                 return False
             if self._fits_table(data):
-                return features <= 8
+                # A block takes long over wider slices, so there have to be enough for all blocks.
+                return features <= (16 if data.dtype == np.float32 and length >= 2**19 else 8)
             return width <= 4 and self.num_segments <= _MAX_IN_BUCKETS.get(features, 0)
         # Grouping costs about as much as three bins for each segment, and one for two slices.
         # Terms that have to be widened first cost a pass more.

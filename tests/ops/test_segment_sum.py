@@ -78,6 +78,12 @@ def test_many_narrow_slices_are_summed_without_grouping(dtype, count):
     assert_same(compiled(data, ids), reference.segment_sum(data, ids, count))
 
 
+def test_float32_slices_of_up_to_sixteen_are_not_grouped_in_a_very_long_row():
+    with Cases("native", "segment_sum") as cases:
+        for shape, count in [((2**19, 3, 3), 910), ((2**19 + 1, 13), 7), ((2**19, 16), 512)]:
+            add(cases, small_integers(shape, np.float32), random_keys(shape[0], count), count)
+
+
 def test_long_rows_of_booleans_are_counted_and_of_narrow_integers_transposed():
     ids, sums = random_keys(2**17, 5), np.int8([1, 2, 3, 4, 5])
     counted = jb.segment_sum(ids != 3, ids, 5)
