@@ -128,8 +128,12 @@ class HashedTile {
     Key* const values = pinned(reinterpret_cast<Key*>(encoding_.values) + row_ * size);
     int32_t* const counts = pinned(encoding_.counts + row_ * size);
     int32_t* const index = pinned(encoding_.index + (encoding_.index ? row_ * size : 0));
+    // A row's threads start where its first sector does, so that they write whole ones.
+    const int skew = row_ * size % (kSectorBytes / int{sizeof(int32_t)});
     JB_NO_UNROLL
-    for (uint32_t slot = lane_; slot < most(runs, size); slot += row_threads_) {
+    for (int at = lane_ - skew; at < most(runs, size); at += row_threads_) {
+      if (at < 0) continue;
+      const uint32_t slot = at;
       Key value = fill;
       uint32_t note = keys_.length << 16;
       if (slot < runs) {
