@@ -128,7 +128,8 @@ class HashedTile {
     Key* const values = pinned(reinterpret_cast<Key*>(encoding_.values) + row_ * size);
     int32_t* const counts = pinned(encoding_.counts + row_ * size);
     int32_t* const index = pinned(encoding_.index + (encoding_.index ? row_ * size : 0));
-    // A row's threads start where its first sector does, so that they write whole ones.
+    // A row's threads start where its first sector does, so that they write whole ones. They can be
+    // too few to wrap around by `warp_skew`, which would cut a sector at each step.
     const int skew = row_ * size % (kSectorBytes / int{sizeof(int32_t)});
     JB_NO_UNROLL
     for (int at = lane_ - skew; at < most(runs, size); at += row_threads_) {
